@@ -1,0 +1,13 @@
+# From the repository's root: docker build -f docker/torch-0.4/Dockerfile -t torchrepro:torch-0.4 .
+ARG BASE=debian:bookworm-slim
+
+FROM ${BASE} AS builder
+ARG PIP_INDEX_URL
+ARG TORCHREPRO_CONDA_CHANNEL
+COPY . /torchrepro
+RUN sh /torchrepro/docker/install-stack.sh torch-0.4
+
+FROM ${BASE}
+COPY --from=builder /opt/stack /opt/stack
+ENV PATH=/opt/stack/python/bin:$PATH LANG=C.UTF-8
+CMD ["python"]

@@ -1,0 +1,46 @@
+"""Each session passes on what follows `--`."""
+
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "tests"]
+
+ROOT = Path(__file__).parent
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    project = nox.project.load_toml(ROOT / "pyproject.toml")
+    session.install("-e", ".", *nox.project.dependency_groups(project, *groups))
+
+
+def add_lab_session(name: str) -> None:
+    def lab(session: nox.Session) -> None:
+        install(session)
+        session.run("torchrepro", "run", name, *session.posargs)
+
+    lab.__doc__ = f"Run the lab and write reports/{name}.md."
+    nox.session(name=f"lab-{name}", tags=["lab"])(lab)
+
+
+for manifest in sorted(ROOT.glob("labs/*/lab.toml")):
+    add_lab_session(manifest.parent.name)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests, on real wheels and the real engine."""
+    install(session, "test")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and strict mypy on the source."""
+    install(session, "lint")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")

@@ -1,0 +1,102 @@
+"""Run the conformance script on virtual GPUs, and write docs/conformance.md from the results.
+
+    python scripts/sweep.py [--table-only] [VERSION ...]
+
+Without versions it sweeps every release on PyPI. Results replace those of the same release.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from torchrepro.cli.context import open_store
+from torchrepro.evidence.signatures import Signature
+from torchrepro.files import write_atomically
+from torchrepro.gpus.modes import GpuRequest
+from torchrepro.probing.prober import Probe, Prober
+from torchrepro.probing.scripts import load_script
+from torchrepro.report.markdown import code, table
+from torchrepro.runners.choice import docker_runner
+from torchrepro.stacks.catalogue import find_release, releases_between
+from torchrepro.stacks.stack import StackSpec
+
+ROOT = Path(__file__).resolve().parents[1]
+SCRIPT = ROOT / "scripts/conformance/conformance.py"
+RESULTS = ROOT / "scripts/conformance/results.json"
+PAGE = ROOT / "docs/conformance.md"
+GPUS = 2
+
+_INTRODUCTION = f"""\
+# What works on virtual GPUs
+
+`python scripts/sweep.py` writes this page. It runs `scripts/conformance/conformance.py` on each
+release with the docker runner and {GPUS} virtual GPUs. Each column is a function in
+`scripts/conformance/operations.py`: layers run forward and backward, `dp` is DataParallel, and
+`ddp` is DistributedDataParallel with one process per device.
+
+| Mark | Meaning |
+| --- | --- |
+| ok | It ran, with a stand-in for every call. |
+| ok* | It ran, and torch itself read a value back from the GPU. A verdict needs `--ignore-values`. |
+| - | The release has no such API. |
+| FAIL | It failed; the reason is below the table. |
+"""
+
+
+def mark(result: dict[str, Any]) -> str:
+    if result["status"] == "pass":
+        return "ok*" if result["reads_back"] else "ok"
+    return "-" if result["status"] == "no API" else "FAIL"
+
+
+def page(results: dict[str, Any]) -> str:
+    cells = list(dict.fromkeys(name for run in results.values() for name in run["cells"]))
+    rows, failures = [], []
+    for release in releases_between(None, None):
+        marks = results.get(release.version, {}).get("cells", {})
+        rows.append([release.version, *(marks.get(name, "not run") for name in cells)])
+        why = results.get(release.version, {}).get("failures", {})
+        failures += [f"- {release.version}, {name}: {code(text)}\n" for name, text in why.items()]
+    header = ["torch", *(name.replace("_", " ") for name in cells)]
+    return f"{_INTRODUCTION}\n{table(header, rows)}\n\n{''.join(failures) or 'No cell fails.'}\n"
+
+
+def sweep(versions: list[str], results: dict[str, Any]) -> None:
+    store = open_store()
+    prober = Prober(store, docker_runner(store), timeout=900)
+    for release in map(find_release, versions) if versions else releases_between(None, None):
+        probe = Probe(
+            load_script(SCRIPT), StackSpec(release), GpuRequest(GPUS, "virtual"), Signature(())
+        )
+        result = prober.run(probe)
+        if result.record is None or not result.record.observation.facts:
+            store.progress.note(f"{release.version}: not run: {result.judgement.reason}")
+            continue
+        cells: dict[str, Any] = result.record.observation.facts
+        failures = {name: cell["why"] for name, cell in cells.items() if cell["status"] == "fail"}
+        results[release.version] = {
+            "layer": result.record.setup.gpu.layer,
+            "cells": {name: mark(cell) for name, cell in cells.items()},
+            "failures": failures,
+        }
+        store.progress.note(f"{release.version}: {failures or 'no cell fails'}")
+        lines = (f'"{key}": {json.dumps(results[key])}' for key in sorted(results, key=Version))
+        write_atomically(RESULTS, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("versions", nargs="*")
+    parser.add_argument("--table-only", action="store_true", help="run nothing")
+    options = parser.parse_args()
+    results = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
+    if not options.table_only:
+        sweep(options.versions, results)
+    write_atomically(PAGE, page(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Reproduce, bisect and explain PyTorch bugs on pinned historical stacks."""

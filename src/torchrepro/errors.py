@@ -1,0 +1,28 @@
+"""Failures that are shown as a message, each with its exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TorchreproError(Exception):
+    exit_code: int
+
+
+class UsageError(TorchreproError):
+    """The command line, a manifest or a script is wrong."""
+
+    exit_code = 2
+
+
+class UnavailableError(TorchreproError):
+    """The network, the disk, the engine or the hardware failed us. Never stored as a result."""
+
+    exit_code = 125
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """A sentence naming the nearest valid value, or all of them when none is near."""
+    choices = list(valid)
+    if nearest := get_close_matches(wrong, choices, n=1, cutoff=0.5):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(choices)}."

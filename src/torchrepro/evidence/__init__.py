@@ -1,0 +1,1 @@
+"""What was observed, how it is stored, and what it means."""

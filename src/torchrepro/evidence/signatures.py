@@ -1,0 +1,118 @@
+"""A bug's signature: the words that it, and no other failure, shows."""
+
+import re
+from dataclasses import dataclass
+
+from torchrepro.errors import UsageError
+from torchrepro.evidence import tracebacks
+from torchrepro.evidence.records import Observation
+from torchrepro.text import one_line
+
+_SIGNAL_WORDS = {
+    "SIGSEGV": "Segmentation fault",
+    "SIGABRT": "Aborted",
+    "SIGBUS": "Bus error",
+    "SIGFPE": "Floating point exception",
+    "SIGILL": "Illegal instruction",
+    "SIGKILL": "Killed",
+}
+_VOLATILE = re.compile(
+    r"""(?P<place>(?:\bat\s)?["']?(?:[\w.~+-]*/[\w./+-]*\.\w+|\w+\.(?:cpp|cuh|cu|cc|c|h|py)\b)"""
+    r"""["']?(?::\d+)?)"""
+    r"|(?P<address>0x[0-9a-fA-F]+)"
+    r"|(?P<number>(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
+)
+_WILDCARDS = {"place": ".*", "address": r"\w+", "number": r"[-+.\de]+"}
+_DISTINCTIVE_LENGTH = 20
+
+
+@dataclass(frozen=True)
+class Signature:
+    patterns: tuple[str, ...]  # several wordings of one bug
+    ignore_values: bool = False  # the bug is stated not to depend on what kernels compute
+
+    def __post_init__(self) -> None:
+        for pattern in self.patterns:
+            try:
+                matches_anything = re.search(pattern, "")
+            except re.error as error:
+                raise UsageError(
+                    f"{pattern!r} is not a regular expression ({error}). "
+                    "Put a backslash before brackets that are meant literally."
+                ) from None
+            if matches_anything:
+                raise UsageError(f"{pattern!r} matches any output. Give words from the error.")
+
+    def found_in(self, text: str) -> str | None:
+        """The line on which a pattern first matches."""
+        for pattern in self.patterns:
+            if found := re.search(pattern, text, re.MULTILINE):
+                start = text.rfind("\n", 0, found.end() - 1) + 1
+                return text[start:].partition("\n")[0]
+        return None
+
+
+def ending(observation: Observation) -> str:
+    """How a failed script ended, in one line."""
+    if observation.exception:
+        kind, message = tracebacks.root_error(observation.exception)
+        return one_line(f"{kind}: {_headline(message)}" if message else kind)
+    if observation.signal:
+        return _death(observation)
+    last_line = observation.output.strip().rpartition("\n")[2]
+    return one_line(f"{_death(observation)}: {last_line}" if last_line else _death(observation))
+
+
+def searchable_text(observation: Observation) -> str:
+    raised = observation.exception
+    parts = [": ".join(tracebacks.root_error(raised)), raised.traceback] if raised else []
+    parts.append(observation.output)
+    if observation.exit_code != 0:
+        parts.append(_death(observation))
+    return "\n".join(map(tracebacks.without_source, parts))
+
+
+def derive(observation: Observation) -> str:
+    """A pattern for this failure that leaves out paths, line numbers and addresses."""
+    if not observation.exception:
+        last_line = observation.output.strip().rpartition("\n")[2]
+        if observation.signal or not last_line:
+            return _escaped(_death(observation).partition(" (")[0]) + r"\b"
+        return _generalised(last_line) or _escaped(_death(observation))
+    kind, message = tracebacks.root_error(observation.exception)
+    words = _generalised(_headline(message))
+    if len(_VOLATILE.sub("", _headline(message))) >= _DISTINCTIVE_LENGTH:
+        return words  # without the type, which releases refine
+    if words:
+        return f"{kind}: {words}"
+    frames = tracebacks.frames(observation.exception.traceback)
+    return rf"in {_escaped(frames[-1].function)}\n[\w.]*{kind}\b" if frames else kind
+
+
+def _death(observation: Observation) -> str:
+    if name := observation.signal:
+        return f"{_SIGNAL_WORDS[name]} ({name})" if name in _SIGNAL_WORDS else f"Killed by {name}"
+    return f"exit status {observation.exit_code}"
+
+
+def _headline(message: str) -> str:
+    return message.partition("\n")[0]
+
+
+def _generalised(line: str) -> str:
+    # Later releases tend to add advice after the first sentence.
+    cut = re.compile(r"(?<=[\w)])\. +[A-Z]").search(line, 2 * _DISTINCTIVE_LENGTH)
+    line = line[: cut.start()] if cut else line[:300]
+    pattern, position = "", 0
+    for volatile in _VOLATILE.finditer(line):
+        literal = line[position : volatile.start()]
+        pattern += _escaped(literal.rstrip(" (") if volatile["place"] else literal)
+        pattern += _WILDCARDS[volatile.lastgroup or ""]
+        position = volatile.end()
+    pattern += _escaped(line[position:].rstrip(" .)"))
+    return pattern.removeprefix(".*").removesuffix(".*").strip()
+
+
+def _escaped(text: str) -> str:
+    """re.escape, but readable: spaces and hyphens stay as they are."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)

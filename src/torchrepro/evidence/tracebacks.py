@@ -1,0 +1,87 @@
+"""Reading tracebacks as text, since DataParallel and multiprocessing pass them on as text."""
+
+import re
+from dataclasses import dataclass
+
+from torchrepro.evidence.records import Raised
+
+# torch.distributed and multiprocessing put a rank in front; exception groups draw a margin.
+_MARGIN = re.compile(r"^(?:\[rank\d+\]: ?| +\| ?)", re.MULTILINE)
+_FRAME = re.compile(r'( *)File "([^"]*)", line (\d{1,9})(?:,? in (.*))?')
+_WARNING = re.compile(r"\S[^:]*:\d+: \w*Warning: ")
+_EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?")
+_LIBRARY = "site-packages/"
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+
+    @property
+    def library_file(self) -> str | None:
+        """torch/nn/modules/rnn.py, or None for the script and the standard library."""
+        return self.file.removeprefix(_LIBRARY) if self.file.startswith(_LIBRARY) else None
+
+
+def frames(text: str) -> list[Frame]:
+    found = map(_FRAME.fullmatch, _MARGIN.sub("", text).split("\n"))
+    return [Frame(match[2], int(match[3]), match[4] or "") for match in found if match]
+
+
+def without_source(text: str) -> str:
+    """Drop what only echoes the code: the lines under a frame or a warning, and script names."""
+    kept = []
+    frame_indent: int | None = None
+    in_warning = False
+    for line in _MARGIN.sub("", text).split("\n"):
+        indent = len(line) - len(line.lstrip(" "))
+        if frame := _FRAME.fullmatch(line):
+            frame_indent = indent
+            kept.append(line if frame[2].startswith(_LIBRARY) else line.replace(frame[2], "", 1))
+        elif frame_indent is not None and indent > frame_indent:
+            continue
+        elif in_warning and indent == 2:
+            in_warning = False
+        else:
+            frame_indent = None
+            warning = _WARNING.match(line)
+            in_warning = in_warning or bool(warning)
+            kept.append(line.partition(":")[2] if warning else line)
+    return "\n".join(kept)
+
+
+def root_error(raised: Raised) -> tuple[str, str]:
+    """The type and message of the error itself, from inside any worker's wrapping."""
+    lines = without_source(raised.message).split("\n")
+    last_frame = max((i for i, line in enumerate(lines) if _FRAME.fullmatch(line)), default=None)
+    if last_frame is not None and "Traceback (most recent call last)" in raised.message:
+        rest = lines[last_frame + 1 :]
+        if rest and (inner := _EXCEPTION.fullmatch(rest[0])):
+            return inner[1].rpartition(".")[2], "\n".join([inner[2] or "", *rest[1:]]).strip()
+    return raised.type, raised.message.strip()
+
+
+def trimmed(text: str, keep: int = 6) -> str:
+    """For a report: no library source, and of a long run of frames only its two ends."""
+    lines: list[str] = []
+    run: list[list[str]] = []
+
+    def flush() -> None:
+        if len(run) > keep + 3:
+            run[2:-keep] = [[f"  [{len(run) - keep - 2} frames left out]"]]
+        lines.extend(line for block in run for line in block)
+        run.clear()
+
+    for line in text.rstrip().split("\n"):
+        if _FRAME.fullmatch(line):
+            run.append([line])
+        elif run and line.startswith("    "):
+            if not re.search(rf'"({_LIBRARY}|python3)', run[-1][0]) and line.strip(" ~^"):
+                run[-1].append(line)
+        elif not line.startswith("frame #"):
+            flush()
+            lines.append(line)
+    flush()
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The choice of GPU mode, and the native layer behind `virtual` and `split`."""

@@ -1,0 +1,118 @@
+"""From the GPUs that were asked for to a mode that can give them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.records import AddressOrder, GpuInfo, GpuMode
+from torchrepro.gpus import build
+from torchrepro.gpus.cards import chosen_cards
+from torchrepro.text import count_of
+
+MAX_GPUS = 8
+DEFAULT_MEMORY = 16 << 30
+
+LIMITS: dict[GpuMode, str] = {
+    "nvidia": "Real cards show everything, but for these card models and this driver only.",
+    "split": (
+        "The logical devices share one card. A kernel that reads another device's pointer does "
+        "not fault, collectives are not NCCL's, and the devices do not work in parallel."
+    ),
+    "virtual": (
+        "Virtual GPUs run torch's host-side code and move real bytes, but no kernel. They cannot "
+        "show computed values, device-side faults or speed."
+    ),
+    "none": "No GPU was visible, so nothing about CUDA can show.",
+}
+
+
+@dataclass(frozen=True)
+class GpuRequest:
+    count: int = 0
+    mode: GpuMode | None = None  # None takes the best that can work
+    order: AddressOrder = "descending"
+    memory: int = DEFAULT_MEMORY
+    cards: str | None = None
+    needs_card: bool = False  # never fall back to virtual GPUs
+
+
+@dataclass(frozen=True)
+class GpuPlan:
+    info: GpuInfo
+    card_ids: tuple[str, ...] = ()  # kept out of the evidence: they identify a machine
+
+    @property
+    def needs_layer(self) -> bool:
+        return bool(self.info.layer)
+
+    def environment(self, layer_folder: Path) -> dict[str, str]:
+        info = self.info
+        if info.mode == "virtual":
+            return {
+                "LD_PRELOAD": "libvirtual.so libnvml.so",
+                "LD_LIBRARY_PATH": str(layer_folder),  # LD_PRELOAD cannot hold a path with spaces
+                "TORCHREPRO_GPU_COUNT": str(info.count),
+                "TORCHREPRO_GPU_ORDER": str(info.order),
+                "TORCHREPRO_GPU_MEMORY": str(info.memory),
+            }
+        if info.mode == "split":
+            return {
+                "LD_PRELOAD": "libsplit.so",
+                "LD_LIBRARY_PATH": str(layer_folder),
+                "TORCHREPRO_GPU_COUNT": str(info.count),
+                "PYTHONWARNINGS": "ignore:Can't initialize NVML",  # the layer's own doing
+            }
+        return {"CUDA_VISIBLE_DEVICES": ""} if info.mode == "none" else {}
+
+
+def layer_folder() -> Path:
+    if not build.is_built():
+        raise UnavailableError(
+            "The GPU layer has not been built from its current source. Install torchrepro again; "
+            "in a checkout, any nox session does that."
+        )
+    return build.built_folder()
+
+
+def cardless_plan(request: GpuRequest) -> GpuPlan:
+    if request.count == 0:
+        return GpuPlan(GpuInfo(mode="none"))
+    if request.mode == "none":
+        raise UnavailableError(f"This needs {count_of(request.count, 'GPU')}. Drop --gpu none.")
+    return GpuPlan(
+        GpuInfo(
+            mode="virtual",
+            count=request.count,
+            layer=build.layer_version(),
+            order=request.order,
+            memory=request.memory,
+        )
+    )
+
+
+def card_plan(request: GpuRequest, torch: str, architectures: Sequence[str]) -> GpuPlan:
+    """`nvidia` or `split`. Raises UnavailableError with the reason when neither can be had."""
+    present = chosen_cards(request.cards)
+    cards = [card for card in present if card.can_run(architectures)]
+    if not cards:
+        raise UnavailableError(
+            f"torch {torch} was built for {', '.join(architectures)} and has no code for the "
+            f"{present[0].name} (capability {present[0].capability}). Use --gpu virtual, "
+            "or another release."
+        )
+    mode = request.mode or ("nvidia" if len(cards) >= request.count else "split")
+    if mode == "nvidia" and len(cards) < request.count:
+        raise UnavailableError(
+            f"This needs {request.count} cards and {len(cards)} can be used. "
+            "Use --gpu split to show one card as several."
+        )
+    cards = cards[: request.count if mode == "nvidia" else 1]
+    info = GpuInfo(
+        mode=mode,
+        count=request.count,
+        cards=tuple(card.name for card in cards),
+        driver=cards[0].driver,
+        layer=build.layer_version() if mode == "split" else "",
+    )
+    return GpuPlan(info, tuple(card.uuid for card in cards))

@@ -1,0 +1,117 @@
+/* NCCL's interface. The real one needs a card, and refuses to use one card twice. */
+#include "nccl.h"
+
+#include <string.h>
+
+#include "collectives.h"
+#include "layer.h"
+#include "thunks.h"
+
+struct unique_id {
+    char group[128];
+};
+
+typedef struct mailbox *communicator;
+
+void *nccl_replacement(const char *name) {
+    static const char *const need_no_card[] = {"ncclGetVersion", "ncclGetErrorString",
+                                               "ncclGetLastError"};
+    for (size_t i = 0; i < COUNT_OF(need_no_card); i++) {
+        if (strcmp(name, need_no_card[i]) == 0) return NULL;
+    }
+    void *stand_in = find_stand_in(name);
+    return stand_in ? stand_in : unsupported_thunk(name);
+}
+
+STAND_IN(ncclGetUniqueId, struct unique_id *id) {
+    memset(id, 0, sizeof *id);
+    make_group_name(id->group);
+    return SUCCESS;
+}
+
+STAND_IN(ncclCommInitRank, communicator *made, int ranks, struct unique_id id, int rank) {
+    if (ranks > MAX_RANKS || rank < 0 || rank >= ranks) return report_unsupported("this NCCL rank");
+    communicator box = allocate(sizeof *box);
+    memcpy(box->group, id.group, GROUP_NAME_SIZE - 1);
+    box->rank = rank;
+    box->ranks = ranks;
+    *made = box;
+    return SUCCESS;
+}
+ALSO_STANDS_IN_FOR(ncclCommInitRankConfig, ncclCommInitRank);
+
+STAND_IN(ncclCommInitAll, communicator *made, int ranks) {
+    struct unique_id id;
+    int status = ncclGetUniqueId(&id);
+    for (int rank = 0; status == SUCCESS && rank < ranks; rank++) {
+        status = ncclCommInitRank(&made[rank], ranks, id, rank);
+    }
+    return status;
+}
+
+/* The mailbox is kept: torch's watchdog thread may still ask about it. */
+STAND_IN(ncclCommDestroy, void) { return SUCCESS; }
+ALSO_STANDS_IN_FOR(ncclCommAbort, ncclCommDestroy);
+ALSO_STANDS_IN_FOR(ncclCommFinalize, ncclCommDestroy);
+
+STAND_IN(ncclCommGetAsyncError, UNUSED communicator box, int *status) {
+    *status = SUCCESS;
+    return SUCCESS;
+}
+
+STAND_IN(ncclCommCount, communicator box, int *ranks) {
+    *ranks = box->ranks;
+    return SUCCESS;
+}
+
+STAND_IN(ncclCommUserRank, communicator box, int *rank) {
+    *rank = box->rank;
+    return SUCCESS;
+}
+
+STAND_IN(ncclGroupStart, void) {
+    begin_batch();
+    return SUCCESS;
+}
+
+STAND_IN(ncclGroupEnd, void) { return end_batch(); }
+
+STAND_IN(ncclBroadcast, const void *input, void *output, size_t count, int type, int root,
+         communicator box, void *stream) {
+    return submit((struct operation){BROADCAST, box, input, output, count, type, 0, root, stream});
+}
+
+STAND_IN(ncclBcast, void *buffer, size_t count, int type, int root, communicator box,
+         void *stream) {
+    return ncclBroadcast(buffer, buffer, count, type, root, box, stream);
+}
+
+STAND_IN(ncclReduce, const void *input, void *output, size_t count, int type, int how, int root,
+         communicator box, void *stream) {
+    return submit((struct operation){REDUCE, box, input, output, count, type, how, root, stream});
+}
+
+STAND_IN(ncclAllReduce, const void *input, void *output, size_t count, int type, int how,
+         communicator box, void *stream) {
+    return submit((struct operation){ALL_REDUCE, box, input, output, count, type, how, 0, stream});
+}
+
+STAND_IN(ncclReduceScatter, const void *input, void *output, size_t count, int type, int how,
+         communicator box, void *stream) {
+    return submit(
+        (struct operation){REDUCE_SCATTER, box, input, output, count, type, how, 0, stream});
+}
+
+STAND_IN(ncclAllGather, const void *input, void *output, size_t count, int type, communicator box,
+         void *stream) {
+    return submit((struct operation){ALL_GATHER, box, input, output, count, type, 0, 0, stream});
+}
+
+STAND_IN(ncclSend, const void *input, size_t count, int type, int peer, communicator box,
+         void *stream) {
+    return submit((struct operation){SEND, box, input, NULL, count, type, 0, peer, stream});
+}
+
+STAND_IN(ncclRecv, void *output, size_t count, int type, int peer, communicator box, void *stream) {
+    return submit((struct operation){RECEIVE, box, NULL, output, count, type, 0, peer, stream});
+}

@@ -1,0 +1,165 @@
+/* What each vendor function becomes: a stand-in, one of these rules, or a recorded failure. */
+#include <fnmatch.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "../shared/nccl.h"
+#include "../shared/thunks.h"
+#include "virtual.h"
+
+struct rule {
+    const char *pattern;
+    call_handler *handler; /* NULL keeps the vendor's code, which needs no card */
+    unsigned index;        /* of the argument that receives `value`; for kernels, a bit each */
+    uint64_t value;
+};
+
+static int accept(UNUSED const struct call *call) { return SUCCESS; }
+
+static int give_int(const struct call *call) {
+    const struct rule *rule = call->context;
+    *(int *)argument(call, rule->index) = (int)rule->value;
+    return SUCCESS;
+}
+
+static int give_size(const struct call *call) {
+    const struct rule *rule = call->context;
+    *(size_t *)argument(call, rule->index) = rule->value;
+    return SUCCESS;
+}
+
+static int give_handle(const struct call *call) {
+    static _Atomic uintptr_t last = 0x10000; /* aligned like a pointer; torch tags the low bits */
+    const struct rule *rule = call->context;
+    *(uintptr_t *)argument(call, rule->index) = last += 0x100;
+    return SUCCESS;
+}
+
+void check_alignment(const char *library, const void *address) {
+    enum { WIDEST_ACCESS = 16 };
+    uintptr_t bits = (uintptr_t)address;
+    if (is_device_memory(address) && bits % WIDEST_ACCESS) {
+        char detail[64];
+        snprintf(detail, sizeof detail, "%s %d", library, (int)(bits & -bits));
+        report("unaligned", detail);
+    }
+}
+
+static int kernel(const struct call *call) {
+    const struct rule *rule = call->context;
+    for (unsigned i = 0; rule->index >> i; i++) {
+        if (rule->index >> i & 1) {
+            check_alignment(has_vendor_prefix(call->name, "cudnn") ? "cuDNN" : "cuBLAS",
+                            argument(call, i));
+        }
+    }
+    skip_kernel();
+    return SUCCESS;
+}
+
+/* cuBLAS can write a scalar result straight to the host. */
+static int scalar_kernel(const struct call *call) {
+    const struct rule *rule = call->context;
+    if (!is_device_memory(argument(call, rule->index))) report("readback", call->name);
+    skip_kernel();
+    return SUCCESS;
+}
+
+#define KEEP(pattern) {pattern, NULL, 0, 0}
+#define ACCEPT(pattern) {pattern, accept, 0, 0}
+#define INT(pattern, index, value) {pattern, give_int, index, value}
+#define SIZE(pattern, index, value) {pattern, give_size, index, value}
+#define HANDLE(pattern, index) {pattern, give_handle, index, 0}
+#define KERNEL(pattern) {pattern, kernel, 0, 0}
+#define KERNEL_READING(pattern, a, b) {pattern, kernel, 1 << (a) | 1 << (b), 0}
+#define SCALAR_KERNEL(pattern, index) {pattern, scalar_kernel, index, 0}
+
+enum { WORKSPACE = 256 };
+
+/* The first match wins. */
+static const struct rule rules[] = {
+    KEEP("cudaGetError*"), KEEP("__cudaRegister*"), KEEP("__cudaUnregister*"),
+    KEEP("__cudaInitModule"), KEEP("cudaCreateChannelDesc"),
+    ACCEPT("cudaGetLastError"), ACCEPT("cudaPeekAtLastError"),
+    ACCEPT("cudaDeviceSynchronize"), ACCEPT("cudaThreadExchangeStreamCaptureMode"),
+    INT("cudaDeviceCanAccessPeer", 0, false),
+    HANDLE("cudaStreamCreate*", 0), ACCEPT("cudaStreamDestroy"), ACCEPT("cudaStreamQuery"),
+    ACCEPT("cudaStreamSynchronize"), ACCEPT("cudaStreamWaitEvent"),
+    INT("cudaStreamGetPriority", 1, 0), INT("cudaStreamIsCapturing", 1, false),
+    INT("cudaStreamGetCaptureInfo*", 1, false),
+    HANDLE("cudaEventCreate*", 0), ACCEPT("cudaEventDestroy"), ACCEPT("cudaEventQuery"),
+    ACCEPT("cudaEventRecord*"), ACCEPT("cudaEventSynchronize"),
+    ACCEPT("cudaFuncSet*"), INT("cudaOccupancyMaxActiveBlocks*", 0, 2),
+    ACCEPT("cudaProfilerSt*"), ACCEPT("cudaMemcpyToSymbol*"),
+    ACCEPT("cudaConfigureCall"), ACCEPT("cudaSetupArgument"), ACCEPT("__cuda*CallConfiguration"),
+    HANDLE("__cudaGetKernel", 0),
+    KERNEL("cudaLaunch"), KERNEL("cudaLaunchKernel*"), KERNEL("cudaLaunchCooperativeKernel"),
+    KERNEL("__cudaLaunchKernel"),
+
+    HANDLE("cuCtxGetCurrent", 0), ACCEPT("cuCtxSetCurrent"), HANDLE("cuDevicePrimaryCtxRetain", 0),
+    HANDLE("cuModuleLoadData*", 0), HANDLE("cuModuleGetFunction", 0), ACCEPT("cuModuleUnload"),
+    ACCEPT("cuFuncSet*"), INT("cuOccupancyMaxActiveBlocks*", 0, 2), KERNEL("cuLaunchKernel*"),
+    HANDLE("cuLogsRegisterCallback", 2), ACCEPT("cuLogsUnregisterCallback"),
+
+    ACCEPT("nvmlInit*"), HANDLE("nvmlDeviceGetHandleByPciBusId_v2", 1),
+    INT("nvmlDeviceGetComputeRunningProcesses", 1, 0),
+
+    KEEP("cublasGetProperty"), KEEP("cublasGetStatus*"), KEEP("cublasLtGet*Version"),
+    HANDLE("cublasCreate_v2", 0), ACCEPT("cublasDestroy_v2"), ACCEPT("cublasSetStream_v2"),
+    ACCEPT("cublasSet*Mode*"), INT("cublasGet*Mode*", 1, 0), ACCEPT("cublasSetWorkspace_v2"),
+    KERNEL_READING("cublas?gemm_v2", 7, 9), KERNEL_READING("cublasHgemm", 7, 9),
+    KERNEL_READING("cublas*emmEx", 7, 10), KERNEL_READING("cublas?gemmStridedBatched", 7, 10),
+    KERNEL_READING("cublasGemmStridedBatchedEx", 7, 11), KERNEL("cublas?gemmBatched"),
+    KERNEL_READING("cublas?gemv_v2", 5, 7), KERNEL("cublas?ger*_v2"), KERNEL("cublas?axpy_v2"),
+    KERNEL("cublas?scal_v2"), KERNEL("cublas?trsm*"),
+    SCALAR_KERNEL("cublas?dot*_v2", 6), SCALAR_KERNEL("cublasDotEx", 8),
+    HANDLE("cublasLt*Create", 0), ACCEPT("cublasLt*Destroy"), ACCEPT("cublasLt*SetAttribute"),
+    INT("cublasLtMatmulAlgoGetHeuristic", 9, 1), KERNEL_READING("cublasLtMatmul", 3, 5),
+
+    KEEP("cudnnGet*Version"), KEEP("cudnnGetProperty"), KEEP("cudnnGet*ErrorString"),
+    KEEP("cudnn*VersionCheck"),
+    HANDLE("cudnnCreate", 0), HANDLE("cudnnCreate*Descriptor", 0), ACCEPT("cudnnDestroy*"),
+    ACCEPT("cudnnSetStream"), SIZE("cudnnGetStream", 1, 0),
+    ACCEPT("cudnnSetActivationDescriptor"),
+    ACCEPT("cudnnSetConvolution*"), ACCEPT("cudnnSetPooling*"), ACCEPT("cudnnSetCTCLoss*"),
+    ACCEPT("cudnnSetSpatialTransformer*"), ACCEPT("cudnnSetRNNDataDescriptor"),
+    ACCEPT("cudnnSetRNNMatrixMathType"), ACCEPT("cudnnRestoreDropoutDescriptor"),
+    KERNEL("cudnnSetDropoutDescriptor"), SIZE("cudnnDropoutGetStatesSize", 1, WORKSPACE),
+    INT("cudnnGetConvolution*Algorithm", 7, 1),
+    SIZE("cudnnGetConvolution*WorkspaceSize", 6, WORKSPACE),
+    KERNEL_READING("cudnnConvolution*Forward", 3, 5), KERNEL("cudnnConvolutionBackwardBias"),
+    KERNEL_READING("cudnnConvolutionBackward*", 3, 5), KERNEL("cudnnAddTensor"),
+    SIZE("cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize", 8, WORKSPACE),
+    SIZE("cudnnGetBatchNormalizationBackwardExWorkspaceSize", 10, WORKSPACE),
+    SIZE("cudnnGetBatchNormalizationTrainingExReserveSpaceSize", 5, WORKSPACE),
+    KERNEL("cudnnBatchNormalization*"), KERNEL("cudnnSpatialTf*"), KERNEL("cudnnPooling*ward"),
+    SIZE("cudnnGetRNNWorkspaceSize", 4, WORKSPACE),
+    SIZE("cudnnGetRNNTrainingReserveSize", 4, WORKSPACE),
+    KERNEL("cudnnRNNForward*"), KERNEL("cudnnRNNBackward*"),
+    HANDLE("cudnnBackendCreateDescriptor", 1), ACCEPT("cudnnBackendDestroyDescriptor"),
+    ACCEPT("cudnnBackendFinalize"), KERNEL("cudnnBackendExecute"),
+};
+
+void *function_for(const char *name) {
+    void *stand_in = find_stand_in(name);
+    if (stand_in) return stand_in;
+    for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
+        /* The plain comparison spares most of the slow ones. */
+        if (strncmp(rule->pattern, name, 4) == 0 && fnmatch(rule->pattern, name, 0) == 0) {
+            return rule->handler ? make_thunk(name, rule->handler, rule) : NULL;
+        }
+    }
+    return unsupported_thunk(name);
+}
+
+void *replacement_for(const char *object, const char *name, UNUSED void *address) {
+    static const char *const libraries[] = {"cuda",  "__cuda",   "cublas",   "cudnn", "cufft",
+                                            "curand", "cusolver", "cusparse", "nvml"};
+    if (has_vendor_prefix(name, "nccl")) return nccl_replacement(name);
+    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+        if (has_vendor_prefix(name, libraries[i])) return function_for(name);
+    }
+    bool is_our_driver = has_vendor_prefix(name, "cu") && strstr(object, "libvirtual.so");
+    return is_our_driver ? function_for(name) : NULL;
+}

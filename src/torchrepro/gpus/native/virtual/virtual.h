@@ -1,0 +1,32 @@
+/* Virtual GPUs: device memory is host memory, copies are real, and no kernel runs. */
+#pragma once
+
+#include "../shared/layer.h"
+
+/* Pinned host memory has an address range of its own, after the devices'. */
+enum { PINNED = MAX_DEVICES, NO_DEVICE = -1 };
+
+/* memory.c */
+size_t device_memory_size(void);
+int owner_of(const void *address); /* a device, PINNED or NO_DEVICE */
+bool is_device_memory(const void *address);
+
+/* known.c: which device bytes are what a real card would hold. */
+void skip_kernel(void);
+bool is_known(const void *address, size_t size);
+void set_known(const void *address, size_t size, bool known);
+
+/* rules.c */
+void *function_for(const char *name);
+void check_alignment(const char *library, const void *address);
+
+/* properties.c */
+int compute_capability(void); /* 70 is 7.0 */
+
+/* cudnn_tensors.c */
+enum { MAX_DIMENSIONS = 8 };
+struct tensor {
+    int type, format, rank;
+    int sizes[MAX_DIMENSIONS], strides[MAX_DIMENSIONS];
+};
+size_t cudnn_element_size(int type);

@@ -1,0 +1,1 @@
+"""Lab manifests, and the running and judging of their experiments."""

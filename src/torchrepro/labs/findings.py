@@ -1,0 +1,148 @@
+"""Holding what was observed against what the manifest predicted."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import JsonValue
+
+from torchrepro.evidence import tracebacks
+from torchrepro.evidence.records import Record
+from torchrepro.evidence.verdicts import Judgement, cannot_be_trusted, judge
+from torchrepro.labs.lab import Lab
+from torchrepro.labs.manifest import Experiment
+from torchrepro.probing.prober import Probe
+from torchrepro.stacks.catalogue import Release, apex_for
+from torchrepro.stacks.stack import MATCHING_APEX
+
+Status = Literal["held", "failed", "not run", "skipped"]
+_REAL_MODES = ("nvidia", "split")
+
+
+@dataclass(frozen=True)
+class Finding:
+    experiment: Experiment
+    status: Status  # "skipped" wanted hardware that is not here; "not run" should have run
+    judgement: Judgement
+    record: Record | None = None
+    misses: tuple[str, ...] = ()
+
+    @property
+    def precondition_only(self) -> bool:
+        return self.record is not None and shows_only_precondition(self.experiment, self.record)
+
+
+def shows_only_precondition(experiment: Experiment, record: Record) -> bool:
+    return bool(experiment.precondition) and record.setup.gpu.mode == "virtual"
+
+
+def assess(experiment: Experiment, probe: Probe, record: Record) -> Finding:
+    judgement, seen = judge(record, probe.signature), record.observation
+    if shows_only_precondition(experiment, record):
+        misses = missed_facts(experiment.precondition, record)
+        if seen.exit_code != 0 or cannot_be_trusted(seen, probe.signature.ignore_values):
+            misses.append(judgement.reason)
+    else:
+        misses = missed_facts(experiment.facts, record)
+        if judgement.verdict != experiment.expect:
+            misses = [f"predicted {experiment.expect}, got {judgement.verdict}: {judgement.reason}"]
+        frames = tracebacks.frames(seen.exception.traceback) if seen.exception else []
+        places = [f"{frame.file}:{frame.line} {frame.function}" for frame in frames]
+        misses += [
+            f"no frame {wanted}"
+            for wanted in experiment.frames
+            if judgement.verdict == "reproduced" and not any(wanted in place for place in places)
+        ]
+    return Finding(experiment, "failed" if misses else "held", judgement, record, tuple(misses))
+
+
+def missed_facts(predicted: Mapping[str, JsonValue], record: Record) -> list[str]:
+    facts = record.observation.facts
+    return [
+        f"{name}: predicted {json.dumps(value)}, got "
+        f"{json.dumps(facts[name]) if name in facts else 'nothing'}"
+        for name, value in predicted.items()
+        if facts.get(name) != value
+    ]
+
+
+def runs_of(probe: Probe, records: Iterable[Record]) -> list[Record]:
+    """The records of this very script, GPU count, order and packages, on any torch."""
+
+    def fits(record: Record) -> bool:
+        stack, gpu = record.setup.stack, record.setup.gpu
+        apex = probe.stack.apex
+        if apex == MATCHING_APEX:
+            apex = matching.name if (matching := apex_for(stack.torch)) else None
+        pins = {requirement for requirement in probe.stack.extras if "==" in requirement}
+        return (
+            record.setup.script == probe.script.info
+            and gpu.count == probe.gpus.count
+            and gpu.order in (None, probe.gpus.order)
+            and probe.gpus.mode in (None, gpu.mode)
+            and stack.apex == apex
+            and not stack.overlays
+            and (stack.origin == "host" or pins <= set(stack.extras))
+            and (bool(probe.stack.extras) or not stack.extras)
+        )
+
+    return [record for record in records if fits(record)]
+
+
+def on_release(record: Record, release: object) -> bool:
+    stack = record.setup.stack
+    return isinstance(release, Release) and (stack.origin, stack.torch) == (
+        "catalogue",
+        release.version,
+    )
+
+
+def stored_findings(lab: Lab, records: list[Record]) -> list[Finding]:
+    """Each experiment by its newest record: on its pinned stack, or on any stack with a card."""
+    findings = []
+    for experiment in lab.experiments:
+        probe = lab.probe(experiment)
+        fitting = [
+            record
+            for record in runs_of(probe, records)
+            if (
+                _on_a_card(record)
+                if experiment.needs_card
+                else on_release(record, probe.stack.torch)
+            )
+        ]
+        if fitting:
+            findings.append(assess(experiment, probe, fitting[-1]))
+        else:
+            why = "it needs a real card" if experiment.needs_card else "there is no evidence of it"
+            findings.append(Finding(experiment, "not run", Judgement("inconclusive", why)))
+    return findings
+
+
+def other_card_runs(lab: Lab, records: list[Record], shown: list[Finding]) -> list[Finding]:
+    """Results from real cards that the main table does not hold. Predictions do not apply."""
+    newest = {}
+    for finding in shown:
+        probe = lab.probe(finding.experiment)
+        for record in filter(_on_a_card, runs_of(probe, records)):
+            setup = record.setup
+            place = (finding.experiment.id, setup.stack.torch, setup.gpu.mode, setup.gpu.cards)
+            newest[place] = assess(finding.experiment, probe, record)
+    return [each for each in newest.values() if all(each.record is not s.record for s in shown)]
+
+
+def cause_is_confirmed(findings: list[Finding]) -> bool:
+    """Only when it was shown in both directions, and no such experiment says otherwise."""
+    decisive = [f for f in findings if f.experiment.role in ("removes-cause", "adds-cause")]
+    shown = {
+        (finding.experiment.role, finding.judgement.verdict)
+        for finding in decisive
+        if finding.status == "held"
+    }
+    both = {("removes-cause", "absent"), ("adds-cause", "reproduced")} <= shown
+    return both and all(finding.status != "failed" for finding in [findings[0], *decisive])
+
+
+def _on_a_card(record: Record) -> bool:
+    return record.setup.gpu.mode in _REAL_MODES

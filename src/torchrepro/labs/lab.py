@@ -1,0 +1,144 @@
+"""Finding labs, and turning their manifests into probes."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torchrepro import resources
+from torchrepro.errors import UsageError, suggest
+from torchrepro.evidence.signatures import Signature
+from torchrepro.gpus.modes import GpuRequest
+from torchrepro.labs.manifest import (
+    FILENAME,
+    Experiment,
+    Manifest,
+    Timeline,
+    Variant,
+    read_manifest,
+)
+from torchrepro.probing.prober import Probe
+from torchrepro.probing.scripts import load_script
+from torchrepro.stacks.catalogue import find_apex, find_release, releases_between
+from torchrepro.stacks.extras import requirement_name
+from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
+
+REPORTED = "reported"
+DEFAULT_SCRIPT = "repro.py"
+
+
+@dataclass(frozen=True)
+class Lab:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @cached_property
+    def experiments(self) -> list[Experiment]:
+        """The bug as it was reported comes first."""
+        reported = Experiment(
+            id=REPORTED,
+            change="None: the script as reported",
+            expect="reproduced",
+            edits=self.manifest.edits,
+            frames=self.manifest.frames,
+            precondition=self.manifest.precondition,
+        )
+        return [reported, *self.manifest.experiment]
+
+    def file(self, name: str) -> Path:
+        path = self.folder / name
+        if not path.resolve().is_relative_to(self.folder):
+            raise UsageError(f"{name} lies outside the lab {self.name}. Move it into its folder.")
+        return path
+
+    def probe(self, variant: Variant) -> Probe:
+        def setting(name: str) -> Any:
+            own = getattr(variant, name)
+            return getattr(self.manifest, name) if own is None else own
+
+        if not setting("torch") or not setting("match"):
+            raise UsageError("It needs `torch`, the reported release, and `match`, the error.")
+        path = self.file(setting("script") or DEFAULT_SCRIPT)
+        script = load_script(
+            path, setting("args") or (), edit=lambda text: _edited(text, variant.edits, path.name)
+        )
+        apex = setting("apex")
+        if apex:
+            find_apex(apex)
+        extras = tuple(setting("extras") or ())
+        for requirement in extras:
+            requirement_name(requirement)
+        stack = StackSpec(
+            find_release(setting("torch")),
+            apex or (MATCHING_APEX if "apex" in script.imports else None),
+            extras,
+        )
+        # An address order can be chosen only on virtual GPUs.
+        order, count = setting("order"), setting("gpus") or 0
+        gpus = GpuRequest(count, "virtual", order) if order else GpuRequest(count)
+        signature = Signature(tuple(setting("match")), bool(setting("ignore_values")))
+        return Probe(script, stack, gpus, signature)
+
+
+def lab_folders() -> dict[str, Path]:
+    """By name: the shipped labs, those in ./labs, and those in TORCHREPRO_LABS. Later ones win."""
+    extra = filter(None, os.environ.get("TORCHREPRO_LABS", "").split(os.pathsep))
+    parents = [resources.LABS, Path("labs"), *map(Path, extra)]
+    found = (path.parent for parent in parents for path in sorted(parent.glob(f"*/{FILENAME}")))
+    return {folder.name: folder.resolve() for folder in found}
+
+
+def is_shipped(lab: Lab) -> bool:
+    return lab.folder.parent == resources.LABS
+
+
+def find_lab(target: str) -> Lab | None:
+    """The lab with this name, folder or manifest; None when the target is a script."""
+    path = Path(target)
+    if path.name == FILENAME or (path / FILENAME).is_file():
+        return load_lab(path.parent if path.name == FILENAME else path)
+    if path.is_file() or path.suffix == ".py":
+        return None
+    folders = lab_folders()
+    name = target if target in folders else target.removeprefix("lab-")
+    if name not in folders:
+        raise UsageError(f"There is no lab or script {target!r}. {suggest(name, folders)}")
+    return load_lab(folders[name])
+
+
+def load_lab(folder: Path) -> Lab:
+    """Checks all that can be checked without running anything."""
+    lab = Lab(folder.resolve(), read_manifest(folder / FILENAME))
+    manifest = lab.manifest
+    where = folder / FILENAME
+    for variants in (lab.experiments, manifest.timeline):
+        for name, count in Counter(variant.id for variant in variants).items():
+            if count > 1:
+                raise UsageError(f"{where}: the id {name!r} is taken. Choose another.")
+        for variant in variants:
+            try:
+                lab.probe(variant)
+                if isinstance(variant, Timeline):
+                    releases_between(variant.first, variant.last)
+            except UsageError as error:
+                raise UsageError(f"{where}, {variant.id}: {error}") from None
+    for name in filter(None, (manifest.fix, manifest.upstream_reproducer)):
+        load_script(lab.file(name))
+    return lab
+
+
+def _edited(text: str, edits: dict[str, str], script: str) -> str:
+    for old, new in edits.items():
+        if text.count(old) != 1:
+            raise UsageError(
+                f"An edit needs {old!r} to occur once in {script}, and it occurs "
+                f"{text.count(old)} times. Quote more or less of the line."
+            )
+        text = text.replace(old, new)
+    return text

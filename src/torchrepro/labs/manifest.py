@@ -1,0 +1,162 @@
+"""lab.toml: its format, and reading it with errors that say what to change."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError
+from pydantic_core import ErrorDetails
+
+from torchrepro.errors import UsageError, suggest
+from torchrepro.evidence.records import AddressOrder
+from torchrepro.evidence.verdicts import Verdict
+from torchrepro.gpus.modes import MAX_GPUS
+
+FILENAME = "lab.toml"
+SIZE_LIMIT = 256_000
+NAME_PATTERN = r"^[a-z0-9][a-z0-9._-]*$"
+
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=60)]
+Link = Annotated[str, StringConstraints(pattern=r"^https?://[^\s<>()\"]+$")]
+Role = Literal["removes-cause", "adds-cause", "fix", "claim", "measure"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+
+class Variant(Table):
+    """How to run a probe. An experiment or a timeline takes what it leaves out from the lab."""
+
+    script: str | None = None
+    edits: dict[str, str] = {}
+    args: list[str] | None = None
+    torch: str | None = None
+    apex: str | None = None
+    extras: list[str] | None = Field(default=None, alias="with")
+    gpus: Annotated[int, Field(ge=0, le=MAX_GPUS)] | None = None
+    order: AddressOrder | None = None
+    match: list[str] | None = None
+    ignore_values: bool | None = None
+
+
+class Experiment(Variant):
+    id: Name
+    change: str
+    role: Role = "measure"
+    needs_card: bool = False
+    expect: Verdict
+    facts: dict[str, JsonValue] = {}
+    frames: list[str] = []
+    # In place of `expect` on virtual GPUs, for a fault that only a real card raises.
+    precondition: dict[str, JsonValue] = {}
+    shows: str = ""  # printed only when the prediction holds
+    claim_holds: bool | None = None
+
+
+class Timeline(Variant):
+    id: Name
+    title: str
+    first: str | None = Field(default=None, alias="from")
+    last: str | None = Field(default=None, alias="to")
+    precondition: dict[str, JsonValue] = {}
+    cause_fact: str | None = None  # true while the cause is there, whether or not it raises
+
+
+class Citation(Table):
+    text: str
+    url: Link
+
+
+class Manifest(Variant):
+    format: Literal[1] = 1
+    title: str
+    source: Link | None = None
+    symptom: str = ""
+    cause: str = ""
+    advice: str = ""
+    fix: str | None = None
+    upstream_reproducer: str | None = None
+    frames: list[str] = []
+    precondition: dict[str, JsonValue] = {}
+    inferred: list[str] = []
+    cited: list[Citation] = []
+    experiment: list[Experiment] = []
+    timeline: list[Timeline] = []
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        with path.open("rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    return parse_manifest(data, str(path))
+
+
+def parse_manifest(data: bytes, where: str) -> Manifest:
+    if len(data) > SIZE_LIMIT:
+        raise UsageError(f"{where} is over {SIZE_LIMIT // 1000} kB. Move code into scripts.")
+    text = _decoded(data)
+    try:
+        table = tomllib.loads(text, parse_float=_Unquoted)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        bare = re.search(r"^\s*(\w+)\s*=\s*(v?\d+\.\d+[\w.+]*)\s*$", text, re.MULTILINE)
+        hint = f'Write {bare[1]} = "{bare[2]}".' if bare else "Correct it there."
+        raise UsageError(f"{where} is not valid TOML: {error}. {hint}") from None
+    for each in [table, *_subtables(table)]:
+        if isinstance(each.get("match"), str):
+            each["match"] = [each["match"]]
+    try:
+        return Manifest.model_validate(table)
+    except ValidationError as error:
+        problems = dict.fromkeys(map(_explained, error.errors()))
+        raise UsageError(f"{where}: {' '.join(problems)}") from None
+
+
+class _Unquoted(float):
+    """A TOML float that remembers how it was typed: 1.10 is not 1.1 when it is a version."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _subtables(table: dict[str, Any]) -> list[dict[str, Any]]:
+    lists = [value for value in table.values() if isinstance(value, list)]
+    return [each for values in lists for each in values if isinstance(each, dict)]
+
+
+def _explained(problem: ErrorDetails) -> str:
+    location, value = problem["loc"], problem["input"]
+    *parents, key = [f"#{part + 1}" if isinstance(part, int) else part for part in location]
+    place = f" in {' '.join(parents)}" if parents else ""
+    if problem["type"] == "extra_forbidden":
+        models: dict[object, type[Table]] = {
+            "experiment": Experiment,
+            "timeline": Timeline,
+            "cited": Citation,
+        }
+        fields = models.get(location[0] if parents else None, Manifest).model_fields
+        keys = [field.alias or name for name, field in fields.items()]
+        return f"Unknown key {key!r}{place}. {suggest(key, keys)}"
+    if problem["type"] == "missing":
+        return f"Add the key {key!r}{place}."
+    if problem["type"] == "string_type" and isinstance(value, int | float):
+        return f'Put {key}{place} in quotes: "{getattr(value, "text", value)}".'
+    if problem["type"] == "literal_error" and isinstance(value, str):
+        choices = re.findall(r"'([^']*)'", problem["msg"]) or ["1"]
+        return f"{key}{place} cannot be {value!r}. {suggest(value, choices)}"
+    return f"{key}{place}: {problem['msg']}."

@@ -1,0 +1,1 @@
+"""One script on one stack, from request to stored record."""

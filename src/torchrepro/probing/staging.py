@@ -1,0 +1,107 @@
+"""Laying out a stack, its GPUs and a script as a job for a runner."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from torchrepro.files import locked
+from torchrepro.gpus.modes import GpuPlan, layer_folder
+from torchrepro.probing.scripts import Script
+from torchrepro.resources import INSIDE
+from torchrepro.runners.protocol import Job, Runner
+from torchrepro.stacks.stack import InstalledStack, Stack
+from torchrepro.stacks.wheels import SITE_PACKAGES
+
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+class Stage:
+    """Collects the mounts and the environment that a probe and a shell both need."""
+
+    def __init__(
+        self, runner: Runner, stack: Stack, installed: InstalledStack, gpus: GpuPlan, folder: Path
+    ) -> None:
+        self.runner, self.gpus, self.folder = runner, gpus, folder
+        self.mounts: dict[Path, Path] = {}
+        self.scratch = runner.scratch(folder / "scratch")
+        prefix = installed.python_prefix
+        self.python = (
+            self.mount(prefix, "python") / "bin/python" if prefix else installed.executable
+        )
+        self.inside = self.mount(INSIDE, "inside")
+
+        sites = [
+            (site, self.mount(site, f"{number}/{SITE_PACKAGES}"))
+            for number, site in enumerate(installed.sites)
+        ]
+        for number, overlay in enumerate(stack.overlays):
+            role = f"overlay-{number}/{SITE_PACKAGES}"
+            (folder / role).mkdir(parents=True)
+            overlay.lay_out(folder / role, sites)
+            sites.insert(0, (folder / role, self.mount(folder / role, role)))
+
+        self.env = {
+            "PATH": f"{self.python.parent}:{_SYSTEM_PATH}",
+            "PYTHONPATH": ":".join(str(path) for _, path in sites),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONHASHSEED": "0",
+            "LANG": "C.UTF-8",
+            "HOME": str(self.scratch),
+            "TMPDIR": str(self.scratch),
+            "USER": "probe",  # the caller's uid has no name in a container, and torch asks for one
+        }
+        if prefix:
+            self.env["PYTHONNOUSERSITE"] = "1"
+        else:  # the host's torch may be found through either of these
+            self.env["PYTHONUSERBASE"] = os.environ.get(
+                "PYTHONUSERBASE", str(Path.home() / ".local")
+            )
+            self.env["PYTHONPATH"] = _joined(self.env["PYTHONPATH"], os.environ.get("PYTHONPATH"))
+        layer = self.mount(layer_folder(), "gpu") if gpus.needs_layer else Path()
+        self.env |= gpus.environment(layer)
+        if runner.name == "local":
+            search = _joined(self.env.get("LD_LIBRARY_PATH"), os.environ.get("LD_LIBRARY_PATH"))
+            self.env["LD_LIBRARY_PATH"] = search
+
+    def mount(self, host: Path, role: str) -> Path:
+        inside = self.runner.place(host, role)
+        self.mounts[inside] = host
+        return inside
+
+    def job(self, command: Sequence[str | Path], env: Mapping[str, str]) -> Job:
+        return Job([str(part) for part in command], self.mounts, env, self.gpus.card_ids)
+
+    @contextmanager
+    def probe(self, script: Script, timeout: float) -> Iterator[Job]:
+        """The script lives only as long as this block, or this process."""
+        host = self.folder / "job"
+        script.copy_to(host / "script")
+        inside = self.mount(host, "job")
+        startup = str(self.inside / "startup")
+        description = {
+            "files": str(inside / "script"),
+            "script": script.name,
+            "args": script.args,
+            "scratch": str(self.scratch),
+            "env": self.env | {"PYTHONPATH": _joined(startup, self.env["PYTHONPATH"])},
+            "timeout": timeout,
+            "lock": str(inside / "lock"),
+        }
+        (host / "job.json").write_text(json.dumps(description), encoding="utf-8")
+        supervisor = self.inside / "supervisor.py"
+        with locked(host / "lock"):
+            yield self.job(
+                [self.python, "-I", "-B", supervisor, inside / "job.json"], {"LANG": "C.UTF-8"}
+            )
+
+    def own_paths(self) -> dict[str, str]:
+        """Paths that differ from run to run, and what to write in their place."""
+        script = self.runner.place(self.folder / "job", "job") / "script"
+        return {f"{script}/": "", f"{self.scratch}/work/": "", f"{self.scratch}/": "/tmp/"}
+
+
+def _joined(*entries: str | None) -> str:
+    return ":".join(filter(None, entries))

@@ -1,0 +1,19 @@
+"""How the library tells a front end what it is doing. This base class says nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    def note(self, message: str) -> None:
+        """Something the user should read."""
+
+    @contextmanager
+    def task(self, title: str, size: int | None = None) -> Iterator[Callable[[int], None]]:
+        """A slow step. With a `size`, the callback takes the bytes done so far."""
+        yield lambda done: None
+
+    @contextmanager
+    def spinner(self, title: str) -> Iterator[None]:
+        """A step that is worth showing only while it lasts."""
+        yield

@@ -1,0 +1,1 @@
+"""Evidence rendered as markdown and SVG."""

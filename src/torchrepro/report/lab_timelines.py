@@ -1,0 +1,90 @@
+"""A lab's timelines in words and as a table."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from torchrepro.labs.manifest import Timeline
+from torchrepro.labs.timelines import Point
+from torchrepro.report.markdown import code, prose, table
+from torchrepro.report.picture import Lane
+from torchrepro.report.setups import modes_used
+
+_PRESENT = ("reproduced", "precondition")
+_WORDS = {"precondition": "precondition seen", "dormant": "no error, cause still there"}
+
+
+@dataclass(frozen=True)
+class Measured:
+    timeline: Timeline
+    points: list[Point]
+
+    @property
+    def probed(self) -> list[Point]:
+        return [point for point in self.points if point.record]
+
+    @property
+    def _present(self) -> list[int]:
+        return [index for index, point in enumerate(self.probed) if point.state in _PRESENT]
+
+    @property
+    def appeared(self) -> str:
+        if not self._present:
+            return "not seen on any release that was run"
+        first = self.probed[self._present[0]].release.version
+        before = [p for p in self.probed[: self._present[0]] if p.state in ("absent", "dormant")]
+        if before:
+            return f"after {before[-1].release.version}, by {first}"
+        return f"by {first}, the oldest release with a verdict"
+
+    @property
+    def fixed(self) -> str:
+        if not self._present:
+            clear = [point.release.version for point in self.probed if point.state == "absent"]
+            return f"absent from {clear[0]} to {clear[-1]}" if clear else "not known"
+        last = self.probed[self._present[-1]].release.version
+        later = [p for p in self.probed[self._present[-1] + 1 :] if p.state != "inconclusive"]
+        if not later:
+            newest = last == self.points[-1].release.version and not self.timeline.last
+            return f"never: still there in {last}" + (
+                "" if newest else ", the newest with a verdict"
+            )
+        if dormant := [point for point in later if point.state == "dormant"]:
+            return (
+                f"no error after {last}, but the cause is still there in "
+                f"{dormant[-1].release.version}"
+            )
+        return f"after {last}, by {later[0].release.version}"
+
+    def lane(self, title: str | None = None) -> Lane:
+        states = {point.release.version: point.state for point in self.points}
+        return Lane(title or self.timeline.title.replace("`", ""), states)
+
+
+def summary_table(timelines: list[Measured]) -> str:
+    rows = [
+        (prose(each.timeline.title), each.appeared, each.fixed) for each in timelines if each.probed
+    ]
+    return table(("Timeline", "Appeared", "Fixed"), rows)
+
+
+def releases_table(timelines: list[Measured]) -> str:
+    rows = []
+    for each in timelines:
+        title = prose(each.timeline.title)
+        for (state, _), group in groupby(each.probed, key=lambda p: (p.state, _wording(p))):
+            points = list(group)
+            rows.append(
+                (
+                    title,
+                    ", ".join(point.release.version for point in points),
+                    _WORDS.get(state, state),
+                    "" if state == "absent" else code(points[0].reason[:160]),
+                    modes_used(point.record for point in points if point.record),
+                )
+            )
+            title = ""
+    return table(("Timeline", "Releases run", "Outcome", "Words, on the first", "How"), rows)
+
+
+def _wording(point: Point) -> str:
+    return point.reason[:32]

@@ -1,0 +1,79 @@
+"""Templates, and the filters that keep foreign text as text."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from html import escape
+
+import jinja2
+
+from torchrepro.text import one_line, printable
+
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#+=-](?![\d])|(?<=^\d)\.(?= )")
+
+
+def plain(text: object) -> str:
+    """One line in which nothing is markup."""
+    line = _SPECIAL.sub(r"\\\g<0>", one_line(str(text), 2000))
+    return escape(line, quote=False).replace("@", "@&#8203;")  # a pasted report mentions nobody
+
+
+def code(text: object) -> str:
+    line = one_line(str(text), 400)
+    fence = "`" * (_longest_backtick_run(line) + 1)
+    padding = " " if "`" in line else ""
+    return f"{fence}{padding}{line}{padding}{fence}" if line else ""
+
+
+def prose(text: str) -> str:
+    """A manifest's sentence: `code` stays code, and nothing else is markup."""
+    pieces = re.split(r"`([^`]+)`", " ".join(text.split()))
+    return "".join(
+        code(piece) if index % 2 else _spaced_like(piece) for index, piece in enumerate(pieces)
+    )
+
+
+def block(text: str, language: str = "text") -> str:
+    body = printable(text).strip("\n")
+    fence = "`" * max(3, _longest_backtick_run(body) + 1)
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Cells are markdown already. In a table even a pipe within code needs its backslash."""
+    lines = [header, ["---"] * len(header), *rows]
+    cells = ([re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def value(fact: object) -> str:
+    return code(fact if isinstance(fact, str) else json.dumps(fact, ensure_ascii=False))
+
+
+def render(template: str, **context: object) -> str:
+    text = _environment().get_template(template).render(**context)
+    return text.strip("\n") + "\n"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("torchrepro.report"),
+        autoescape=jinja2.select_autoescape(["svg.j2"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"plain": plain, "code": code, "prose": prose, "block": block}
+    return environment
+
+
+def _spaced_like(piece: str) -> str:
+    if not piece.strip():
+        return piece
+    return " " * piece.startswith(" ") + plain(piece) + " " * piece.endswith(" ")
+
+
+def _longest_backtick_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

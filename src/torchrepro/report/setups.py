@@ -1,0 +1,71 @@
+"""Describing where results come from."""
+
+from collections.abc import Iterable
+
+from torchrepro.evidence.records import GpuInfo, Record
+from torchrepro.gpus.modes import LIMITS
+from torchrepro.report.markdown import code, plain, table
+from torchrepro.stacks.locks import apex_locks
+from torchrepro.text import count_of
+
+
+def gpus_in_words(gpu: GpuInfo) -> str:
+    if gpu.mode == "virtual":
+        return count_of(gpu.count, "virtual GPU")
+    if gpu.mode == "split":
+        return f"one {gpu.cards[0]} split into {gpu.count}"
+    if gpu.mode == "nvidia":
+        return f"{gpu.count} x {', '.join(dict.fromkeys(gpu.cards))}"
+    return "no GPU"
+
+
+def where(record: Record) -> str:
+    setup = record.setup
+    return f"torch {setup.stack.torch}, {setup.runner} runner, {gpus_in_words(setup.gpu)}"
+
+
+def briefly_where(record: Record) -> str:
+    setup = record.setup
+    return plain(f"{setup.stack.torch}, {setup.runner}, {setup.gpu.mode}")
+
+
+def modes_used(records: Iterable[Record]) -> str:
+    pairs = {f"{r.setup.runner} runner, GPU mode {r.setup.gpu.mode}" for r in records}
+    return "; ".join(sorted(pairs))
+
+
+def stack_table(record: Record) -> str:
+    stack, gpu, seen = record.setup.stack, record.setup.gpu, record.observation.versions
+    wheel = (
+        f", wheel sha256 {code(stack.torch_sha256)}" if stack.torch_sha256 else ", the host's own"
+    )
+    rows = [("torch", plain(stack.torch) + wheel), ("Python", plain(stack.python))]
+    rows += [
+        (name, plain(seen[name.lower()])) for name in ("CUDA", "cuDNN") if name.lower() in seen
+    ]
+    rows += [
+        (
+            "apex",
+            f"NVIDIA/apex at {code(apex.commit[:12])} ({apex.date}): the Python files of "
+            f"{code(apex.wheel.pin)}, a third party's upload to PyPI",
+        )
+        for apex in apex_locks()
+        if apex.name == stack.apex
+    ]
+    if stack.extras or stack.overlays:
+        rows.append(("Added", ", ".join(map(code, [*stack.extras, *stack.overlays]))))
+    details = [gpus_in_words(gpu)]
+    details += [f"driver {gpu.driver}"] if gpu.driver else []
+    details += [f"{gpu.order} addresses"] if gpu.order else []
+    details += [f"layer {gpu.layer}"] if gpu.layer else []
+    rows += [
+        ("Runner", record.setup.runner),
+        ("GPU mode", f"{gpu.mode}: {plain(', '.join(details))}"),
+        ("Measured", str(record.date.date())),
+    ]
+    return table(("Part", "Value"), rows)
+
+
+def limits(records: Iterable[Record]) -> list[str]:
+    used = {record.setup.gpu.mode for record in records}
+    return [f"GPU mode `{mode}`: {text}" for mode, text in LIMITS.items() if mode in used]

@@ -1,0 +1,1 @@
+"""Where a probe runs: a container or this machine."""

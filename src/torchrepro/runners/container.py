@@ -1,0 +1,152 @@
+"""Runs in a locked-down container, with the stack mounted read-only."""
+
+import os
+import shutil
+import subprocess
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from docker.errors import APIError
+from docker.types import LogConfig, Mount, Ulimit
+from docker.utils.socket import STDOUT, frames_iter
+
+import docker
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.records import RunnerName
+from torchrepro.runners import card_requests
+from torchrepro.runners.engine import ENGINE_FAILURES, engine_errors
+from torchrepro.runners.protocol import REPLY_LIMIT, Job
+from torchrepro.text import one_line
+from torchrepro.units import parse_size
+
+LABEL = "torchrepro.probe"
+_DEFAULT_MEMORY = "8GiB"
+_PROCESS_LIMIT = 2048  # threads count too
+_NEVER_STARTED_AFTER = 600  # seconds
+
+
+class DockerRunner:
+    name: RunnerName = "docker"
+
+    def __init__(self, client: docker.DockerClient, image: str) -> None:
+        self.client = client
+        self.image = image
+        memory = os.environ.get("TORCHREPRO_MEMORY") or _DEFAULT_MEMORY
+        self.memory = parse_size(memory, "TORCHREPRO_MEMORY")
+        self._remove_never_started()
+
+    def place(self, host: Path, role: str) -> Path:
+        return Path("/opt/stack", role)
+
+    def scratch(self, host: Path) -> Path:
+        return Path("/tmp")
+
+    def run(self, job: Job, timeout: float) -> bytes:
+        api = self.client.api
+        with engine_errors("running the probe"), self._container(job) as name:
+            stream = api.attach_socket(name, {"stdout": 1, "stderr": 1, "stream": 1})
+            watchdog = threading.Timer(timeout, self._remove, [name])
+            watchdog.daemon = True
+            try:
+                self._start(name)
+                watchdog.start()
+                stdout, stderr = _read_streams(stream)
+            finally:
+                watchdog.cancel()
+                getattr(stream, "_response", stream).close()
+            if not stdout.endswith(b"\n"):
+                api.ping()
+                raise UnavailableError(
+                    "The container ended without a result. "
+                    f"{one_line(stderr.decode(errors='replace')[-300:])} If the script needs "
+                    "more memory, raise TORCHREPRO_MEMORY; otherwise try `torchrepro doctor`."
+                )
+        return stdout
+
+    def interact(self, job: Job) -> int:
+        # The SDK cannot drive a terminal, so the docker command attaches to our container.
+        if not shutil.which("docker"):
+            raise UnavailableError("A shell needs the `docker` command. Install it.")
+        with (
+            engine_errors("opening the shell"),
+            self._container(job, stdin_open=True, tty=os.isatty(0)) as name,
+        ):
+            return subprocess.run(["docker", "start", "-ai", name], check=False).returncode
+
+    @contextmanager
+    def _container(self, job: Job, **terminal: bool) -> Iterator[str]:
+        name = f"torchrepro-{uuid.uuid4().hex[:12]}"
+        settings = self._settings(job) | terminal
+        if job.cards:
+            cards = card_requests.for_engine(self.client.info(), job.cards)
+            settings |= cards | {"environment": {**job.env, **cards["environment"]}}
+        try:
+            self.client.containers.create(self.image, name=name, **settings)
+            yield name
+        finally:
+            self._remove(name)
+
+    def _settings(self, job: Job) -> dict[str, Any]:
+        return {
+            "entrypoint": list(job.command),
+            "command": [],
+            "environment": dict(job.env),
+            "use_config_proxy": False,  # proxy settings may hold credentials
+            "hostname": "localhost",
+            "labels": [LABEL],
+            "user": f"{os.getuid()}:{os.getgid()}" if not self._is_rootless() else "0:0",
+            "network_mode": "none",
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "read_only": True,
+            "mounts": [
+                Mount(str(inside), str(host), type="bind", read_only=True)
+                for inside, host in job.mounts.items()
+            ],
+            "tmpfs": {"/tmp": f"exec,mode=1777,size={self.memory // 2}"},
+            "shm_size": self.memory // 2,
+            "mem_limit": self.memory,
+            "memswap_limit": self.memory,
+            "pids_limit": _PROCESS_LIMIT,
+            "ulimits": [Ulimit(name="core", soft=0, hard=0)],
+            "log_config": LogConfig(type="none"),
+            "auto_remove": True,  # for when we are killed before we can remove it
+        }
+
+    def _is_rootless(self) -> bool:
+        """A rootless engine's root is the caller, and no other user could read the mounts."""
+        return os.getuid() != 0 and "name=rootless" in self.client.info()["SecurityOptions"]
+
+    def _start(self, name: str) -> None:
+        try:
+            self.client.api.start(name)
+        except APIError as error:
+            if advice := card_requests.explain_refusal(str(error.explanation)):
+                raise UnavailableError(advice) from None
+            raise
+
+    def _remove(self, name: str) -> None:
+        with suppress(*ENGINE_FAILURES):  # auto-removal may have got there first
+            self.client.api.remove_container(name, force=True)
+
+    def _remove_never_started(self) -> None:
+        """A kill -9 between create and start leaves a container that nothing else would remove."""
+        with suppress(*ENGINE_FAILURES):
+            filters = {"label": LABEL, "status": "created"}
+            for container in self.client.api.containers(all=True, filters=filters):
+                if time.time() - container["Created"] > _NEVER_STARTED_AFTER:
+                    self._remove(container["Id"])
+
+
+def _read_streams(stream: Any) -> tuple[bytes, bytes]:
+    stdout, stderr = bytearray(), bytearray()
+    for kind, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
+        (stdout if kind == STDOUT else stderr).extend(data)
+        if len(stdout) + len(stderr) > REPLY_LIMIT:
+            return b"", b""
+    return bytes(stdout), bytes(stderr)

@@ -1,0 +1,41 @@
+"""What every runner does: run one command with some folders in view."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.records import RunnerName
+
+REPLY_LIMIT = 8 * 1024 * 1024  # far above anything the supervisor prints
+
+
+class RunnerError(UnavailableError):
+    """The runner itself failed, so no other stack would fare better."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Paths in `command` and `env` are as the runner's `place` gave them."""
+
+    command: Sequence[str]
+    mounts: Mapping[Path, Path]  # in-probe path -> host path, all read-only
+    env: Mapping[str, str] = field(default_factory=dict)
+    cards: Sequence[str] = ()  # UUIDs of the real GPUs to hand over
+
+
+class Runner(Protocol):
+    name: RunnerName
+
+    def place(self, host: Path, role: str) -> Path:
+        """Where the probe will find a host folder."""
+
+    def scratch(self, host: Path) -> Path:
+        """The probe's one writable folder; `host` is free to be used as it."""
+
+    def run(self, job: Job, timeout: float) -> bytes:
+        """The command's stdout. Raises UnavailableError when it gives none in time."""
+
+    def interact(self, job: Job) -> int:
+        """Run with the user's terminal attached, and return the exit code."""

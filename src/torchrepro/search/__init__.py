@@ -1,0 +1,1 @@
+"""Searches written as pure functions over a probe callback. No I/O."""

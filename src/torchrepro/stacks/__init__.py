@@ -1,0 +1,1 @@
+"""The release catalogue, the locks, and the store that holds unpacked stacks."""

@@ -1,0 +1,99 @@
+"""Every torch release that can be probed, and the stacks that have a name."""
+
+import datetime
+from functools import cache
+
+from packaging.version import InvalidVersion, Version
+
+from torchrepro.errors import UsageError, suggest
+from torchrepro.stacks.locks import Apex, Pinned, apex_locks, read_lock
+
+NAMED_STACKS = ("torch-0.3", "torch-0.4", "torch-1.1", "torch-1.4", "torch-1.6", "torch-current")
+
+
+class Release(Pinned):
+    version: str
+    date: datetime.date
+    python: str
+    cuda: str = ""
+    architectures: tuple[str, ...] = ()  # sm_70 is machine code, compute_70 is PTX
+    url: str = ""  # only for releases that PyPI does not have
+
+    @property
+    def series(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    @property
+    def period_end(self) -> datetime.date:
+        """Dependencies of the period are those published by this day."""
+        return self.date + datetime.timedelta(days=30)
+
+
+@cache
+def releases() -> tuple[Release, ...]:
+    """Oldest first."""
+    return tuple(Release(**entry) for entry in read_lock("catalogue")["releases"])
+
+
+def parse_version(text: str) -> Version:
+    try:
+        return Version(Version(text.strip().removeprefix("torch").lstrip("-= ")).public)
+    except InvalidVersion:
+        raise UsageError(f"{text!r} is not a version. Write it like 1.4 or 1.4.0.") from None
+
+
+def matching_releases(text: str) -> list[Release]:
+    """The releases that `1`, `1.4`, `v1.4.0` or `1.4.0+cu101` can mean, oldest first."""
+    if text.strip() in ("current", "latest"):
+        return [releases()[-1]]
+    wanted = parse_version(text)
+    found = [
+        release
+        for release in releases()
+        if Version(release.version).release[: len(wanted.release)] == wanted.release
+    ]
+    if found and not wanted.is_prerelease:
+        return found
+    older = [release for release in releases() if Version(release.version) < wanted]
+    nearest = releases()[max(len(older) - 1, 0) : len(older) + 1]
+    raise UsageError(
+        f"torch {text} is not in the catalogue. The nearest: "
+        f"{' and '.join(release.version for release in nearest)}. "
+        "`torchrepro list` shows all, and --wheel takes any other build as a file."
+    )
+
+
+def find_release(text: str) -> Release:
+    return matching_releases(text)[-1]
+
+
+def releases_between(first: str | None, last: str | None) -> list[Release]:
+    """Both ends included. By default from the oldest on PyPI, since older ones have no hash."""
+    on_pypi = [release for release in releases() if not release.url]
+    start = releases().index(matching_releases(first)[0] if first else on_pypi[0])
+    end = releases().index(find_release(last) if last else on_pypi[-1])
+    if start > end:
+        raise UsageError(f"{releases()[start].version} is newer than {last}. Swap or widen them.")
+    return list(releases()[start : end + 1])
+
+
+def named_release(name: str) -> Release:
+    if name not in NAMED_STACKS:
+        raise UsageError(
+            f"There is no stack {name!r}. {suggest(name, [*NAMED_STACKS, 'host'])} "
+            "For any other release use --torch."
+        )
+    return find_release(name.removeprefix("torch-"))
+
+
+def apex_for(torch: str) -> Apex | None:
+    """The packaged apex that fits a torch version; None where no apex of the time can be had."""
+    fitting = [apex for apex in apex_locks() if Version(apex.since_torch) <= parse_version(torch)]
+    return fitting[-1] if fitting else None
+
+
+def find_apex(name: str) -> Apex:
+    by_name = {apex.name: apex for apex in apex_locks()}
+    if name not in by_name:
+        raise UsageError(f"There is no packaged apex {name!r}. {suggest(name, by_name)}")
+    return by_name[name]

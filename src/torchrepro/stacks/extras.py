@@ -1,0 +1,79 @@
+"""Choosing the wheels for `--with`, once: the answer is kept, so later runs work offline."""
+
+import datetime
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.files import digest, write_atomically
+from torchrepro.stacks import uv
+from torchrepro.stacks.locks import Wheel
+from torchrepro.stacks.store import Store
+
+# Old torch releases need these, and they were published as wheels only years later.
+LATE_WHEELS = ("future", "lit", "pyyaml")
+_DAYS_PAST_PERIOD = (0, 120, 365, 730, 1460)
+
+
+def requirement_name(text: str) -> str:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        raise UsageError(
+            f"{text!r} is not a requirement. Write a name or a pin, like transformers==4.1.1."
+        ) from None
+    name = canonicalize_name(requirement.name)
+    if requirement.url:
+        raise UsageError(f"{text!r} names a URL. Give a name from your index, or use --source.")
+    if name == "torch":
+        raise UsageError("Choose torch with --torch, --stack or --wheel.")
+    if name == "apex":
+        raise UsageError("PyPI's `apex` is an unrelated web toolkit. Use --apex for NVIDIA's.")
+    return name
+
+
+def choose_wheels(
+    store: Store,
+    requirements: Sequence[str],
+    python: str,
+    period_end: datetime.date | None,
+    kept: Sequence[str],
+    *,
+    offline: bool = False,
+) -> list[Wheel]:
+    """What must be added to the `kept` pins to meet the requirements.
+
+    The date limit moves past the period only as far as it must. Kept packages other than torch
+    give way only when they are asked for by name, or when nothing else fits.
+    """
+    name = digest(sorted(requirements), python, str(period_end), kept)
+    answer = store.root / "resolutions" / f"{name}.json"
+    with suppress(OSError, ValueError, TypeError):
+        return [Wheel(**entry) for entry in json.loads(answer.read_bytes())]
+    if offline:
+        raise UnavailableError("These requirements have not been resolved yet.")
+
+    asked = {canonicalize_name(Requirement(text).name) for text in requirements}
+    dates = [period_end + datetime.timedelta(days) for days in _DAYS_PAST_PERIOD if period_end]
+    others = [pin for pin in kept if pin.partition("==")[0] not in asked]
+    torch_only = [pin for pin in kept if pin.startswith("torch==")]
+    attempts = [(pins, until) for pins in (others, torch_only) for until in [*dates, None]]
+    late = {*LATE_WHEELS, *(pin.partition("==")[0] for pin in kept)} - asked
+    title = f"Resolving {', '.join(requirements)}"
+    with store.scratch() as scratch, store.progress.task(title):
+        for attempt, (pins, until) in enumerate(attempts, 1):
+            try:
+                found = uv.resolve(
+                    requirements, python, scratch, until=until, constraints=pins, any_date=[*late]
+                )
+                break
+            except uv.NoSolutionError:
+                if attempt == len(attempts):
+                    raise
+    wheels = [wheel for wheel in found if wheel.pin not in kept]
+    write_atomically(answer, json.dumps([wheel.model_dump() for wheel in wheels]))
+    return wheels

@@ -1,0 +1,196 @@
+"""The store: unpacked layers on disk, shared by any number of processes.
+
+A layer is built in a scratch folder and renamed into place, so it is whole or absent. Users hold
+a shared lock on it, and eviction needs the exclusive one.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from torchrepro.errors import UnavailableError
+from torchrepro.files import clear_abandoned, file_sizes, locked, scratch_folder
+from torchrepro.progress import Progress
+from torchrepro.units import format_size, parse_size
+
+_DEFAULT_LIMIT = "30GB"
+_HEADROOM = 200_000_000
+_DESCRIPTION = "layer.json"
+_INVENTORY = "files.json"
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a layer is being built."""
+
+    target: Path
+    scratch: Path
+    on_tick: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str  # ends in a digest of the contents
+    title: str
+    parts: Mapping[str, int]  # bytes by sha256; layers share equal parts through hard links
+    build: Callable[[Site], None]
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    title: str
+    parts: Mapping[str, int]
+    last_used: float
+    path: Path
+
+
+def total_size(layers: list[Stored], adding: Mapping[str, int] | None = None) -> int:
+    parts = {part: size for layer in layers for part, size in layer.parts.items()}
+    return sum({**parts, **(adding or {})}.values())
+
+
+class Store:
+    def __init__(self, root: Path, limit: int, progress: Progress) -> None:
+        self.root = root.expanduser().resolve()
+        self.limit = limit
+        self.progress = progress
+        self._layers = self.root / "layers"
+        try:
+            for folder in ("layers", "locks", "scratch"):
+                (self.root / folder).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UnavailableError(
+                f"The store {self.root} cannot be made ({error.strerror}). "
+                "Set TORCHREPRO_CACHE to a folder that you can write."
+            ) from None
+
+    @classmethod
+    def from_environment(cls, progress: Progress) -> "Store":
+        root = os.environ.get("TORCHREPRO_CACHE") or user_cache_path("torchrepro")
+        limit = os.environ.get("TORCHREPRO_CACHE_LIMIT") or _DEFAULT_LIMIT
+        return cls(Path(root), parse_size(limit, "TORCHREPRO_CACHE_LIMIT"), progress)
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        return scratch_folder(self.root / "scratch")
+
+    def has(self, layer: Layer) -> bool:
+        return (self._layers / layer.name / _DESCRIPTION).exists()
+
+    def contents(self) -> list[Stored]:
+        """Least recently used first. A layer with a damaged description sorts ahead of all."""
+        found = []
+        for path in self._layers.iterdir():
+            try:
+                described = json.loads((path / _DESCRIPTION).read_bytes())
+                title, parts = described["title"], dict(described["parts"])
+                found.append(Stored(path.name, title, parts, path.stat().st_mtime, path))
+            except (OSError, ValueError, KeyError, TypeError):
+                size = sum(file_sizes(path).values())
+                found.append(
+                    Stored(path.name, f"{path.name} (damaged)", {path.name: size}, 0, path)
+                )
+        return sorted(found, key=lambda layer: layer.last_used)
+
+    def hold(self, name: str) -> AbstractContextManager[bool]:
+        """Keep a layer from being evicted."""
+        return locked(self.root / "locks" / name, shared=True)
+
+    @contextmanager
+    def use(self, layer: Layer, on_tick: Callable[[], None] = lambda: None) -> Iterator[Path]:
+        """The layer's folder, installed if need be. `on_tick` may raise to stop an install."""
+        path = self._layers / layer.name
+        with self.hold(layer.name):
+            if not is_whole(path):
+                with locked(self.root / "locks" / f"{layer.name}.install"):
+                    if not is_whole(path):
+                        self._install(layer, path, on_tick)
+            with suppress(OSError):
+                os.utime(path)
+            yield path
+
+    def evict(self, layer: Stored) -> bool:
+        """Remove a layer unless it is in use."""
+        with locked(self.root / "locks" / layer.name, wait=False) as held:
+            if held:
+                self._discard(layer.path)
+            return held
+
+    def prune(self, limit: int, adding: Mapping[str, int] | None = None) -> list[Stored]:
+        """Evict the least recently used layers until the rest, with `adding`, fit the limit."""
+        clear_abandoned(self.root / "scratch")
+        kept, evicted = self.contents(), []
+        for layer in list(kept):
+            if limit and total_size(kept, adding) <= limit:
+                break
+            if self.evict(layer):
+                kept.remove(layer)
+                evicted.append(layer)
+        return evicted
+
+    def require_space(self, needed: int, purpose: str) -> None:
+        free = shutil.disk_usage(self.root).free
+        if free < needed + _HEADROOM:
+            raise UnavailableError(
+                f"{purpose} needs {format_size(needed + _HEADROOM)} and the store's disk has "
+                f"{format_size(free)} free. Run `torchrepro cache prune --all`, or set "
+                "TORCHREPRO_CACHE to a folder on a larger disk."
+            )
+
+    def _discard(self, path: Path) -> None:
+        with self.scratch() as bin_, suppress(FileNotFoundError):
+            path.rename(bin_ / path.name)
+
+    def _install(self, layer: Layer, path: Path, on_tick: Callable[[], None]) -> None:
+        if path.exists():
+            self.progress.note(f"{layer.title} is damaged in the store; installing it again.")
+            self._discard(path)
+        for evicted in self.prune(self.limit, layer.parts):
+            self.progress.note(f"Evicted {evicted.title} to stay under {format_size(self.limit)}.")
+        stored = self.contents()
+        self.require_space(total_size(stored, layer.parts) - total_size(stored), layer.title)
+        size = sum(layer.parts.values())
+        with self.scratch() as scratch, self.progress.task(f"Installing {layer.title}", size) as at:
+
+            def tick() -> None:
+                on_tick()
+                at(min(size, sum(file_sizes(scratch).values())))
+
+            target = scratch / "layer"
+            try:
+                target.mkdir()
+                layer.build(Site(target, scratch, tick))
+                _seal(layer, target)
+                target.rename(path)
+            except OSError as error:
+                raise UnavailableError(
+                    f"{layer.title} could not be written to the store ({error.strerror}). "
+                    "Free some space with `torchrepro cache prune --all` and try again."
+                ) from None
+        self.prune(self.limit)  # another process may have installed meanwhile
+
+
+def _seal(layer: Layer, folder: Path) -> None:
+    sizes = file_sizes(folder)
+    # Headers are most of a wheel's files and no probe reads them; bytecode may be rewritten.
+    checked = {name: size for name, size in sizes.items() if not name.endswith((".h", ".pyc"))}
+    parts = layer.parts if len(layer.parts) > 1 else dict.fromkeys(layer.parts, sum(sizes.values()))
+    (folder / _INVENTORY).write_text(json.dumps(checked), encoding="utf-8")
+    described = json.dumps({"title": layer.title, "parts": dict(parts)})
+    (folder / _DESCRIPTION).write_text(described, encoding="utf-8")
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether every file of a stored layer is still there, at the size it was installed with."""
+    try:
+        json.loads((folder / _DESCRIPTION).read_bytes())
+        sizes = json.loads((folder / _INVENTORY).read_bytes())
+        return all(os.lstat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
+    except (OSError, ValueError, AttributeError):
+        return False

@@ -1,0 +1,81 @@
+"""Layers made of wheels. Each is a folder holding `site-packages`."""
+
+import csv
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from torchrepro.files import digest
+from torchrepro.stacks import uv
+from torchrepro.stacks.locks import Apex, Wheel
+from torchrepro.stacks.store import Layer, Site, Store, is_whole
+
+SITE_PACKAGES = "site-packages"
+
+
+def wheels_layer(
+    store: Store, title: str, python: str, wheels: Sequence[Wheel], file: Path | None = None
+) -> Layer:
+    """`file`, when given, is the first of `wheels`; the rest come from the index."""
+
+    def build(site: Site) -> None:
+        target = site.target / SITE_PACKAGES
+        target.mkdir()
+        missing = [wheel for wheel in wheels if not _link_stored_copy(store, wheel, target)]
+        requirements = [
+            f"{file.as_uri() if file and wheel is wheels[0] else wheel.pin} "
+            f"--hash=sha256:{wheel.sha256}"
+            for wheel in missing
+        ]
+        if requirements:
+            uv.install(requirements, python, target, site.scratch, site.on_tick)
+        # Console scripts name the interpreter that installed them, which is not the stack's.
+        shutil.rmtree(target / "bin", ignore_errors=True)
+
+    parts = {wheel.sha256: wheel.size for wheel in wheels}
+    return Layer(f"wheels-{digest(sorted(parts))}", title, parts, build)
+
+
+def apex_layer(apex: Apex) -> Layer:
+    """Only the Python files: the compiled ones are a third party's, built for another torch."""
+
+    def build(site: Site) -> None:
+        unpacked = site.scratch / "unpacked"
+        requirement = f"{apex.wheel.pin} --hash=sha256:{apex.wheel.sha256}"
+        uv.install([requirement], apex.python, unpacked, site.scratch, site.on_tick)
+        for source in (unpacked / "apex").rglob("*.py"):
+            copy = site.target / SITE_PACKAGES / source.relative_to(unpacked)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+
+    name = f"apex-{apex.name}-{apex.wheel.sha256[:16]}"
+    return Layer(name, f"apex {apex.name}", {apex.wheel.sha256: apex.wheel.size}, build)
+
+
+def _link_stored_copy(store: Store, wheel: Wheel, target: Path) -> bool:
+    """Neighbouring 2.x releases share gigabytes of CUDA wheels: link those, do not fetch them."""
+    for donor in store.contents():
+        if wheel.sha256 in donor.parts and donor.name.startswith("wheels-"):
+            with store.hold(donor.name):
+                if is_whole(donor.path) and _link(wheel, donor.path / SITE_PACKAGES, target):
+                    return True
+    return False
+
+
+def _link(wheel: Wheel, source: Path, target: Path) -> bool:
+    for record in source.glob("*.dist-info/RECORD"):
+        if canonicalize_name(record.parent.name.split("-")[0]) == wheel.name:
+            with record.open(encoding="utf-8", newline="") as file:
+                names = [row[0] for row in csv.reader(file) if row and ".." not in row[0]]
+            for name in names:
+                if (source / name).is_file() and not (target / name).exists():
+                    (target / name).parent.mkdir(parents=True, exist_ok=True)
+                    try:
+                        os.link(source / name, target / name)
+                    except OSError:
+                        shutil.copy2(source / name, target / name)
+            return True
+    return False
