@@ -31,6 +31,14 @@ for manifest in sorted(ROOT.glob("labs/*/lab.toml")):
 
 
 @nox.session
+def bisect(session: nox.Session) -> None:
+    """Find when a bug appeared and was fixed: nox -s bisect -- script.py --bad 1.1"""
+    install(session)
+    with session.chdir(session.invoked_from):
+        session.run("torchrepro", "bisect", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests, on real wheels and the real engine."""
     install(session, "test")

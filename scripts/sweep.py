@@ -40,7 +40,7 @@ release with the docker runner and {GPUS} virtual GPUs. Each column is a functio
 | Mark | Meaning |
 | --- | --- |
 | ok | It ran, with a stand-in for every call. |
-| ok* | It ran, and torch itself read a value back from the GPU. A verdict needs `--ignore-values`. |
+| ok* | It ran, and torch itself read a value back, so a verdict needs `--ignore-values`. |
 | - | The release has no such API. |
 | FAIL | It failed; the reason is below the table. |
 """
@@ -75,7 +75,10 @@ def sweep(versions: list[str], results: dict[str, Any]) -> None:
         if result.record is None or not result.record.observation.facts:
             store.progress.note(f"{release.version}: not run: {result.judgement.reason}")
             continue
-        cells: dict[str, Any] = result.record.observation.facts
+        facts = result.record.observation.facts
+        cells: dict[str, Any] = {
+            name: cell for name, cell in facts.items() if isinstance(cell, dict)
+        }
         failures = {name: cell["why"] for name, cell in cells.items() if cell["status"] == "fail"}
         results[release.version] = {
             "layer": result.record.setup.gpu.layer,

@@ -1,19 +1,14 @@
 """Measurements for the experiments. They only look: torch and apex do all the work."""
 
 import atexit
-import json
 import sys
 import threading
 from collections import Counter
 
-import torch
+from labtools import fact
 from torch import nn
 
 CAST = "new_synthesize_flattened_rnn_weights"
-
-
-def fact(name: str, value: object) -> None:
-    print("FACT", json.dumps({name: value}))
 
 
 def placement(model: nn.DataParallel) -> None:
@@ -79,8 +74,3 @@ def buffer_growth() -> None:
 
     threading.setprofile(measure)
     atexit.register(tell)
-
-
-def gradients(model: nn.Module, output: torch.Tensor) -> None:
-    output.float().sum().backward()
-    fact("parameters with a gradient", sum(each.grad is not None for each in model.parameters()))

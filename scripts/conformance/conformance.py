@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import traceback
-from typing import Any
+from typing import Any, Dict, List
 
 import operations
 
@@ -16,7 +16,7 @@ SECONDS_PER_CELL = 90
 FAILURES = ("unsupported", "crash")
 
 
-def layer_events() -> list[str]:
+def layer_events() -> List[str]:
     path = os.environ.get("TORCHREPRO_GPU_EVENTS", "")
     if not os.path.exists(path):
         return []
@@ -35,11 +35,11 @@ def attempt(name: str, results: Any) -> None:
         results.send({"status": "fail", "why": f"{type(error).__name__}: {error}"[:300]})
 
 
-def run_cell(name: str) -> dict[str, Any]:
+def run_cell(name: str) -> Dict[str, Any]:
     earlier = len(layer_events())
     process, results = operations.start(attempt, name)
     try:
-        result: dict[str, Any] = results.recv()
+        result: Dict[str, Any] = results.recv()
     except EOFError:
         result = {"status": "fail", "why": "the process died"}
     process.join()

@@ -2,9 +2,8 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Callable, Dict, List, Tuple
 
 import torch
 import torch.cuda.comm
@@ -12,7 +11,7 @@ import torch.distributed as dist
 from torch import nn
 
 Cell = Callable[[], Any]
-CELLS: dict[str, Cell] = {}
+CELLS: Dict[str, Cell] = {}
 
 with suppress(ImportError):  # on 2.x optimizers import this, slowly: once is enough
     import torch._dynamo
@@ -27,7 +26,7 @@ def cell(function: Cell) -> Cell:
     return function
 
 
-def start(function: Callable[..., None], *args: Any) -> tuple[Any, Any]:
+def start(function: Callable[..., None], *args: Any) -> Tuple[Any, Any]:
     """Run in a new process, with a pipe back as the last argument.
 
     Forking saves importing torch again, but 1.12.0 touches CUDA on import and so forbids it.
@@ -55,7 +54,7 @@ def first(output: Any) -> Any:
     return output[0] if isinstance(output, tuple) else output
 
 
-def train(module: Any, *inputs: Any) -> list[str]:
+def train(module: Any, *inputs: Any) -> List[str]:
     """Forward and backward. Every parameter must get a gradient."""
     output = first(module(*inputs))
     output.sum().backward()
@@ -140,7 +139,7 @@ def dropout() -> Any:
 @cell
 def rnn() -> Any:
     seen = []
-    variants: list[dict[str, Any]] = [{}, {"bidirectional": True, "dropout": 0.5}, {"bias": False}]
+    variants: List[Dict[str, Any]] = [{}, {"bidirectional": True, "dropout": 0.5}, {"bias": False}]
     layers = [kind(6, 8, 2, **how) for kind in (nn.RNN, nn.GRU, nn.LSTM) for how in variants]
     if hasattr(layers[0], "proj_size"):
         layers.append(nn.LSTM(6, 8, 2, proj_size=4, bidirectional=True))
@@ -209,7 +208,7 @@ class Recorded(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.inner = inner
         self.names = [name for name, _ in inner.named_parameters()]
-        self.seen: dict[str, list[str]] = {}
+        self.seen: Dict[str, List[str]] = {}
 
     def forward(self, batch: Any) -> Any:
         self.seen[str(batch.device)] = [describe(getattr(self.inner, name)) for name in self.names]

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from torchrepro.cli.options import (
+    AxisOptions,
     Json,
     ProbeOptions,
     ScriptArgs,
@@ -48,6 +49,45 @@ def run(
 
     lab_options = work.LabOptions(only or [], timeline, first, last, allow_missing)
     raise typer.Exit(work.run(options, target, args or [], lab_options))
+
+
+@app.command()
+@with_options
+def bisect(
+    options: AxisOptions,
+    target: Target,
+    args: ScriptArgs = None,
+    first: Annotated[str | None, Option("--from", metavar="V", help="The oldest to try.")] = None,
+    last: Annotated[str | None, Option("--to", metavar="V", help="The newest to try.")] = None,
+    bad: Annotated[str | None, Option(metavar="V", help="One that has the bug.")] = None,
+    exhaustive: Annotated[bool, Option("--all", help="Probe every one.")] = False,
+    repeat: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="Runs of each, for a flaky bug.")
+    ] = 1,
+) -> None:
+    """Find when a bug appeared and when it was fixed."""
+    from torchrepro.cli import bisect as work
+
+    wanted = work.SearchOptions(first, last, bad, exhaustive, repeat)
+    raise typer.Exit(work.bisect(options, target, args or [], wanted))
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(help="The lab is made in labs/NAME.")],
+    source: Annotated[Path, Option("--from", metavar="SCRIPT", help="The bug's script.")],
+    args: ScriptArgs = None,
+    torch: Annotated[str, Option(metavar="V", help="The reported release.")] = "current",
+    gpus: Annotated[int, Option(min=0, max=8, metavar="N")] = 0,
+    match: Annotated[list[str] | None, Option(metavar="REGEX", help="The bug's words.")] = None,
+    extras: Annotated[list[str] | None, Option("--with", metavar="REQUIREMENT")] = None,
+) -> None:
+    """Turn a script into a lab."""
+    from torchrepro.cli import new as work
+
+    work.new(
+        name, source, args or [], torch=torch, gpus=gpus, match=match or [], extras=extras or []
+    )
 
 
 @app.command("list")

@@ -41,6 +41,11 @@ class Subject:
     probe: Probe
     overrides: Overrides
 
+    @property
+    def search_name(self) -> str:
+        """Searches resume from evidence, so a lab's must not share a file with its report's."""
+        return f"{self.name}-search" if self.lab else self.name
+
 
 def open_store() -> Store:
     return Store.from_environment(TerminalProgress())
@@ -86,9 +91,9 @@ def subject_from(
         return Subject(
             lab.name, lab, overrides.applied_to(lab.probe(lab.experiments[0])), overrides
         )
-    sources = [text.partition("=")[0] for text in options.source or ()]
-    script = load_script(Path(target), args, provided=[*provided, *sources], cwd=Path.cwd())
-    apex = MATCHING_APEX if "apex" in script.imports and "apex" not in sources else None
+    provided = [*provided, *(text.partition("=")[0] for text in options.source or ())]
+    script = load_script(Path(target), args, provided=provided, cwd=Path.cwd())
+    apex = MATCHING_APEX if "apex" in script.imports - {*provided} else None
     own = Probe(script, StackSpec(catalogue.releases()[-1], apex), GpuRequest(), Signature(()))
     probe = overrides.applied_to(own)
     require_gpu_count(options, probe.gpus.count)
@@ -109,7 +114,7 @@ def open_runner(options: StackOptions, store: Store, *, trusted: bool) -> Runner
 
 def open_prober(options: ProbeOptions, subject: Subject, evidence: Path, *, fresh: bool) -> Prober:
     store = open_store()
-    foreign = options.extras or options.source or options.wheel
+    foreign = options.extras or options.source or options.wheel or getattr(options, "package", None)
     trusted = subject.lab is not None and is_shipped(subject.lab) and not foreign
     runner = open_runner(options, store, trusted=trusted)
     if subject.probe.gpus.count == 0 and "cuda" in subject.probe.script.text:

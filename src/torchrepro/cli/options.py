@@ -71,6 +71,13 @@ class ProbeOptions(StackOptions):
     json: Json = False
 
 
+@dataclass
+class AxisOptions(ProbeOptions):
+    package: Annotated[
+        str | None, Option(metavar="NAME", help="Search this package's releases, on a fixed torch.")
+    ] = None
+
+
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of a command's first parameter as options of its own."""
     first, *own = inspect.signature(command).parameters.values()

@@ -129,7 +129,7 @@ def _fields(
 
 
 def _progress_line(finding: Finding) -> str:
-    outcome = "precondition" if finding.precondition_only else finding.judgement.verdict
+    outcome = "pointers only" if finding.precondition_only else finding.judgement.verdict
     detail = {
         "held": f"{outcome}, as predicted",
         "failed": f"PREDICTION FAILED: {'; '.join(finding.misses)}",

@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from torchrepro.files import digest
 
+# In bytes, up to 16: of the pointers that reached cuBLAS or cuDNN on virtual GPUs.
+ALIGNMENT_FACT = "worst pointer alignment"
+
 RunnerName = Literal["docker", "local"]
 GpuMode = Literal["nvidia", "split", "virtual", "none"]
 AddressOrder = Literal["descending", "ascending"]

@@ -13,11 +13,11 @@ from pathlib import Path
 NATIVE = Path(__file__).resolve().parent / "native"
 WARNINGS = ("-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror")
 
-# File name -> soname and source folders.
+# File -> soname and source folders. torch opens the driver by either name.
 _LIBRARIES = {
-    "libvirtual.so": ("libcuda.so.1", ("shared", "virtual")),
-    "libnvml.so": ("libnvidia-ml.so.1", ("nvml",)),
-    "libsplit.so": ("libsplit.so", ("shared", "split")),
+    "virtual/libcuda.so": ("libcuda.so.1", ("shared", "virtual")),
+    "virtual/libnvidia-ml.so": ("libnvidia-ml.so.1", ("nvml",)),
+    "split/libsplit.so": ("libsplit.so", ("shared", "split")),
 }
 _FLAGS = (
     *("-target", "x86_64-linux-gnu.2.17", "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-s"),
@@ -46,8 +46,8 @@ def is_built() -> bool:
 
 def compile_libraries() -> None:
     shutil.rmtree(built_folder().parent, ignore_errors=True)
-    built_folder().mkdir(parents=True)
     for name, (soname, folders) in _LIBRARIES.items():
+        (built_folder() / name).parent.mkdir(parents=True, exist_ok=True)
         sources = sorted(source for folder in folders for source in NATIVE.glob(f"{folder}/*.c"))
         compiler = [sys.executable, "-m", "ziglang", "cc", *_FLAGS, *WARNINGS]
         output = [f"-Wl,-soname,{soname}", "-o", str(built_folder() / name)]

@@ -50,7 +50,7 @@ class GpuPlan:
         info = self.info
         if info.mode == "virtual":
             return {
-                "LD_PRELOAD": "libvirtual.so libnvml.so",
+                "LD_PRELOAD": "libcuda.so libnvidia-ml.so",
                 "LD_LIBRARY_PATH": str(layer_folder),  # LD_PRELOAD cannot hold a path with spaces
                 "TORCHREPRO_GPU_COUNT": str(info.count),
                 "TORCHREPRO_GPU_ORDER": str(info.order),

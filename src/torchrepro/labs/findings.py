@@ -92,10 +92,10 @@ def runs_of(probe: Probe, records: Iterable[Record]) -> list[Record]:
 
 def on_release(record: Record, release: object) -> bool:
     stack = record.setup.stack
-    return isinstance(release, Release) and (stack.origin, stack.torch) == (
-        "catalogue",
-        release.version,
-    )
+    if not isinstance(release, Release) or stack.torch != release.version:
+        return False
+    # For a release that PyPI lacks, a wheel file may be the only way to have it.
+    return stack.origin == "catalogue" or (stack.origin == "wheel" and bool(release.url))
 
 
 def stored_findings(lab: Lab, records: list[Record]) -> list[Finding]:
@@ -133,7 +133,7 @@ def other_card_runs(lab: Lab, records: list[Record], shown: list[Finding]) -> li
 
 
 def cause_is_confirmed(findings: list[Finding]) -> bool:
-    """Only when it was shown in both directions, and no such experiment says otherwise."""
+    """Only when the reported run held, both directions were shown, and neither is contradicted."""
     decisive = [f for f in findings if f.experiment.role in ("removes-cause", "adds-cause")]
     shown = {
         (finding.experiment.role, finding.judgement.verdict)
@@ -141,7 +141,9 @@ def cause_is_confirmed(findings: list[Finding]) -> bool:
         if finding.status == "held"
     }
     both = {("removes-cause", "absent"), ("adds-cause", "reproduced")} <= shown
-    return both and all(finding.status != "failed" for finding in [findings[0], *decisive])
+    return (
+        both and findings[0].status == "held" and all(each.status != "failed" for each in decisive)
+    )
 
 
 def _on_a_card(record: Record) -> bool:

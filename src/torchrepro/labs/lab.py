@@ -27,6 +27,9 @@ from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
 
 REPORTED = "reported"
 DEFAULT_SCRIPT = "repro.py"
+OWN_LABS = Path("labs")
+# By name, since `torchrepro new` in a checkout puts a stranger's script in the same folder.
+SHIPPED = ("lstm-o1", "gru-flatten", "dp-o2", "half-misaligned", "gpt2-o3")
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,8 @@ class Lab:
             own = getattr(variant, name)
             return getattr(self.manifest, name) if own is None else own
 
-        if not setting("torch") or not setting("match"):
-            raise UsageError("It needs `torch`, the reported release, and `match`, the error.")
+        if not setting("torch"):
+            raise UsageError('Add the reported release, as in torch = "1.4.0".')
         path = self.file(setting("script") or DEFAULT_SCRIPT)
         script = load_script(
             path, setting("args") or (), edit=lambda text: _edited(text, variant.edits, path.name)
@@ -82,20 +85,20 @@ class Lab:
         # An address order can be chosen only on virtual GPUs.
         order, count = setting("order"), setting("gpus") or 0
         gpus = GpuRequest(count, "virtual", order) if order else GpuRequest(count)
-        signature = Signature(tuple(setting("match")), bool(setting("ignore_values")))
+        signature = Signature(tuple(setting("match") or ()), bool(setting("ignore_values")))
         return Probe(script, stack, gpus, signature)
 
 
 def lab_folders() -> dict[str, Path]:
     """By name: the shipped labs, those in ./labs, and those in TORCHREPRO_LABS. Later ones win."""
     extra = filter(None, os.environ.get("TORCHREPRO_LABS", "").split(os.pathsep))
-    parents = [resources.LABS, Path("labs"), *map(Path, extra)]
+    parents = [resources.LABS, OWN_LABS, *map(Path, extra)]
     found = (path.parent for parent in parents for path in sorted(parent.glob(f"*/{FILENAME}")))
     return {folder.name: folder.resolve() for folder in found}
 
 
 def is_shipped(lab: Lab) -> bool:
-    return lab.folder.parent == resources.LABS
+    return lab.name in SHIPPED and lab.folder.parent == resources.LABS
 
 
 def find_lab(target: str) -> Lab | None:

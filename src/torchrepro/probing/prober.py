@@ -2,7 +2,7 @@
 
 import datetime
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -49,7 +49,9 @@ class Prober:
     _control_failures: dict[tuple[str, GpuPlan], str | None] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
 
-    def run(self, probe: Probe, attempt: int = 0) -> Result:
+    def run(
+        self, probe: Probe, attempt: int = 0, on_start: Callable[[], None] = lambda: None
+    ) -> Result:
         """A stack or a GPU mode that cannot be had is inconclusive. A broken runner raises."""
         try:
             stack = resolve(probe.stack, self.store)
@@ -57,7 +59,7 @@ class Prober:
             setup = self._setup(probe.script, stack, gpus, attempt)
             if record := self._stored(setup):
                 return Result(judge(record, probe.signature), record, reused=True)
-            observation = self._observe(probe.script, stack, gpus, self.timeout)
+            observation = self._observe(probe.script, stack, gpus, self.timeout, on_start)
         except RunnerError:
             raise
         except UnavailableError as error:
@@ -70,6 +72,8 @@ class Prober:
 
     def recall(self, probe: Probe) -> list[Result]:
         """The stored attempts, in order, without running or fetching anything."""
+        if self.fresh:
+            return []
         try:
             stack = resolve(probe.stack, self.store, offline=True)
             gpus = self.plan_gpus(probe.gpus, stack, control=False)
@@ -122,13 +126,21 @@ class Prober:
         record = self.evidence.get(setup.key)
         return record if record and _would_recur(record.observation, self.timeout) else None
 
-    def _observe(self, script: Script, stack: Stack, gpus: GpuPlan, timeout: float) -> Observation:
+    def _observe(
+        self,
+        script: Script,
+        stack: Stack,
+        gpus: GpuPlan,
+        timeout: float,
+        on_start: Callable[[], None] = lambda: None,
+    ) -> Observation:
         title = f"Running {script.name} on torch {stack.info.torch}"
         with (
             self.stage(stack, gpus) as stage,
             stage.probe(script, timeout) as job,
             self.store.progress.spinner(title),
         ):
+            on_start()
             reply = self.runner.run(job, timeout + _GRACE_SECONDS)
         return observation_from(
             reply, timeout, stage.own_paths() | {str(self.store.root): "/store"}

@@ -11,10 +11,9 @@ from pathlib import Path
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from torchrepro.errors import UnavailableError
-from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised
+from torchrepro.evidence.records import ALIGNMENT_FACT, Data, LayerEvent, Observation, Raised
 from torchrepro.text import printable
 
-ALIGNMENT_FACT = "worst pointer alignment"
 _FACT = re.compile(r"^FACT (\{.*\})\n?", re.MULTILINE)
 _PACKAGES = re.compile(r"""(?<![\w.])/(?:[^\s"':/]+/)*?(?:site|dist)-packages/""")
 _STANDARD_LIBRARY = re.compile(r"""(?<![\w.])/(?:[^\s"':/]+/)*?lib/(?=python3\.\d+/)""")
@@ -55,8 +54,10 @@ def observation_from(stdout: bytes, timeout: float, own_paths: Mapping[str, str]
     events = [
         LayerEvent(kind=kind, detail=rest) for kind, _, rest in (x.partition(" ") for x in lines)
     ]
-    alignments = [event.detail.rpartition(" ")[2] for event in events if event.kind == "unaligned"]
-    if worst := min((int(each) for each in alignments if each in ("1", "2", "4", "8")), default=0):
+    alignments = [event.detail.rpartition(" ")[2] for event in events if event.kind == "alignment"]
+    if worst := min(
+        (int(each) for each in alignments if each in ("1", "2", "4", "8", "16")), default=0
+    ):
         facts[ALIGNMENT_FACT] = worst
     return Observation(
         exit_code=reply.exit_code,

@@ -16,11 +16,13 @@ from warnings import catch_warnings
 from torchrepro.errors import UsageError
 from torchrepro.evidence.records import ScriptInfo
 from torchrepro.files import digest
+from torchrepro.resources import INSIDE
 from torchrepro.units import format_size
 
 SOURCE_LIMIT = 1_000_000
 TOTAL_LIMIT = 64_000_000
 _LONGEST_NAME = 200
+_LABTOOLS = INSIDE / "labtools.py"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ def load_script(
             if name not in files and file.is_file() and file.resolve().is_relative_to(folder):
                 files.add(name, file)
                 waiting += [name] if name.endswith(".py") else []
+    if "labtools" in imports and _LABTOOLS.name not in files:
+        files.add(_LABTOOLS.name, _LABTOOLS)
     passed = tuple(_bring_along(arg, cwd, files) if cwd else arg for arg in args)
     beside = {name.partition("/")[0].removesuffix(".py") for name in files}
     return Script(main, passed, dict(files), frozenset(imports - beside))
@@ -94,7 +98,7 @@ class _Files(dict[str, bytes]):
         if (is_source and size > SOURCE_LIMIT) or self.size > TOTAL_LIMIT:
             raise UsageError(
                 f"{path} is too large: a Python file may have {format_size(SOURCE_LIMIT)}, and a "
-                f"script with all its files {format_size(TOTAL_LIMIT)}. Make the data in the script."
+                f"script with all its files {format_size(TOTAL_LIMIT)}. Generate the data instead."
             )
         try:
             data = path.read_bytes()

@@ -60,7 +60,7 @@ class Stage:
                 "PYTHONUSERBASE", str(Path.home() / ".local")
             )
             self.env["PYTHONPATH"] = _joined(self.env["PYTHONPATH"], os.environ.get("PYTHONPATH"))
-        layer = self.mount(layer_folder(), "gpu") if gpus.needs_layer else Path()
+        layer = self.mount(layer_folder() / gpus.info.mode, "gpu") if gpus.needs_layer else Path()
         self.env |= gpus.environment(layer)
         if runner.name == "local":
             search = _joined(self.env.get("LD_LIBRARY_PATH"), os.environ.get("LD_LIBRARY_PATH"))

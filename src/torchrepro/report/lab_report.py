@@ -8,7 +8,7 @@ from functools import cached_property
 from pydantic import JsonValue
 
 from torchrepro.evidence import tracebacks
-from torchrepro.evidence.records import Record
+from torchrepro.evidence.records import ALIGNMENT_FACT, Record
 from torchrepro.labs.findings import Finding, cause_is_confirmed, other_card_runs, stored_findings
 from torchrepro.labs.lab import Lab, is_shipped
 from torchrepro.labs.timelines import stored_timeline
@@ -18,6 +18,7 @@ from torchrepro.report.lab_timelines import Measured
 from torchrepro.report.markdown import code, plain, prose, render, table, value
 from torchrepro.report.picture import timeline_svg
 
+_NO_KERNEL = "no kernel runs"
 _SECTIONS = {
     "The cause, in both directions": ("removes-cause", "adds-cause"),
     "Measurements": ("measure",),
@@ -106,7 +107,8 @@ class LabReport:
         reported, raising = self.findings[0], self._first_raising()
         verdict, reason = reported.judgement.verdict, reported.judgement.reason
         if reported.record is None:
-            text = f"**Verdict: not run** on torch {plain(self.lab.manifest.torch)}, the reported release."
+            torch = plain(self.lab.manifest.torch)
+            text = f"**Verdict: not run** on torch {torch}, the reported release."
         elif reported.precondition_only and reported.status == "held":
             text = (
                 f"**Verdict: inconclusive** on {plain(setups.where(reported.record))}. "
@@ -162,10 +164,13 @@ def _observed(finding: Finding) -> str:
         return f"not run: {plain(finding.judgement.reason)}"
     verdict: str = finding.judgement.verdict
     if finding.precondition_only and finding.status == "held":
-        verdict = "precondition"
+        verdict = _NO_KERNEL
     elif verdict == "inconclusive" or (verdict == "reproduced" and finding.experiment.match):
         verdict += f": {code(finding.judgement.reason[:200])}"
-    return _outcome(verdict, finding.record.observation.facts)
+    facts = dict(finding.record.observation.facts)
+    if ALIGNMENT_FACT not in finding.experiment.facts | finding.experiment.precondition:
+        facts.pop(ALIGNMENT_FACT, None)  # every virtual run has it
+    return _outcome(verdict, facts)
 
 
 def _experiment_table(findings: list[Finding]) -> str:
@@ -174,7 +179,7 @@ def _experiment_table(findings: list[Finding]) -> str:
         experiment = finding.experiment
         predicted = _outcome(experiment.expect, experiment.facts)
         if finding.precondition_only:
-            predicted = _outcome("precondition", experiment.precondition)
+            predicted = _outcome(_NO_KERNEL, experiment.precondition)
         meaning = ""
         if finding.status == "failed":
             meaning = f"**Prediction failed:** {plain('; '.join(finding.misses))}"

@@ -81,7 +81,7 @@ class DockerRunner:
     @contextmanager
     def _container(self, job: Job, **terminal: bool) -> Iterator[str]:
         name = f"torchrepro-{uuid.uuid4().hex[:12]}"
-        settings = self._settings(job) | terminal
+        settings: dict[str, Any] = self._settings(job) | terminal
         if job.cards:
             cards = card_requests.for_engine(self.client.info(), job.cards)
             settings |= cards | {"environment": {**job.env, **cards["environment"]}}

@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 from torchrepro.errors import UsageError, suggest
 from torchrepro.stacks.locks import Apex, Pinned, apex_locks, read_lock
 
+PERIOD = datetime.timedelta(days=30)
 NAMED_STACKS = ("torch-0.3", "torch-0.4", "torch-1.1", "torch-1.4", "torch-1.6", "torch-current")
 
 
@@ -26,7 +27,7 @@ class Release(Pinned):
     @property
     def period_end(self) -> datetime.date:
         """Dependencies of the period are those published by this day."""
-        return self.date + datetime.timedelta(days=30)
+        return self.date + PERIOD
 
 
 @cache

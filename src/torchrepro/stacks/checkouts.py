@@ -83,7 +83,7 @@ class Checkout:
         done = run_helper(["git", "-C", self.path, *arguments])
         if done.returncode:
             raise UsageError(
-                f"git could not read {self.path}: {one_line(done.stderr)} Check the path and commit."
+                f"git could not read {self.path}: {one_line(done.stderr)} Check path and commit."
             )
         return done.stdout
 

@@ -38,11 +38,11 @@ static int give_handle(const struct call *call) {
 
 void check_alignment(const char *library, const void *address) {
     enum { WIDEST_ACCESS = 16 };
-    uintptr_t bits = (uintptr_t)address;
-    if (is_device_memory(address) && bits % WIDEST_ACCESS) {
+    uintptr_t bits = (uintptr_t)address | WIDEST_ACCESS;
+    if (is_device_memory(address)) {
         char detail[64];
         snprintf(detail, sizeof detail, "%s %d", library, (int)(bits & -bits));
-        report("unaligned", detail);
+        report("alignment", detail);
     }
 }
 
@@ -160,6 +160,6 @@ void *replacement_for(const char *object, const char *name, UNUSED void *address
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         if (has_vendor_prefix(name, libraries[i])) return function_for(name);
     }
-    bool is_our_driver = has_vendor_prefix(name, "cu") && strstr(object, "libvirtual.so");
+    bool is_our_driver = has_vendor_prefix(name, "cu") && strstr(object, "/libcuda.so");
     return is_our_driver ? function_for(name) : NULL;
 }

@@ -1,0 +1,160 @@
+"""Compare virtual GPUs with a real card, on all that the host can see.
+
+python scripts/fidelity.py record [FILE]   # on a GPU machine: the host's torch, split in two
+python scripts/fidelity.py compare         # anywhere: writes docs/fidelity.md
+"""
+
+import argparse
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from torchrepro.cli.context import open_store
+from torchrepro.evidence import tracebacks
+from torchrepro.evidence.records import GpuMode, Record
+from torchrepro.evidence.signatures import Signature
+from torchrepro.files import write_atomically
+from torchrepro.gpus.modes import GpuRequest
+from torchrepro.probing.prober import Probe, Prober
+from torchrepro.probing.scripts import load_script
+from torchrepro.report.markdown import code, table
+from torchrepro.runners.choice import local_runner
+from torchrepro.stacks.catalogue import Release, find_release
+from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURE = ROOT / "tests/fixtures/real_card.json"
+PAGE = ROOT / "docs/fidelity.md"
+CONFORMANCE = "scripts/conformance/conformance.py"
+NUMERICS = "scripts/conformance/numerics.py"
+CASES = (
+    "examples/rnn_eval_crash.py",
+    "examples/replica_dtype.py",
+    "examples/adam_checkpoint.py",
+    "labs/dp-o2/repro.py",
+    "labs/gru-flatten/repro.py",
+    "labs/half-misaligned/repro.py",
+    "labs/lstm-o1/repro.py",
+)
+# Where the two cannot agree, and why.
+EXPLAINED = {
+    "labs/half-misaligned/repro.py": "a fault inside a kernel cannot happen on virtual GPUs",
+}
+
+
+def run(script: str, torch: Release | None, mode: GpuMode) -> Record:
+    loaded = load_script(ROOT / script)
+    stack = StackSpec(torch, MATCHING_APEX if "apex" in loaded.imports else None)
+    prober = Prober(open_store(), local_runner(), timeout=500)
+    result = prober.run(Probe(loaded, stack, GpuRequest(2, mode), Signature(())))
+    if result.record is None:
+        raise SystemExit(f"{script} could not be run: {result.judgement.reason}")
+    return result.record
+
+
+def ending(record: Record) -> list[str]:
+    raised = record.observation.exception
+    if raised is None:
+        return [f"exit status {record.observation.exit_code}"]
+    kind, message = tracebacks.root_error(raised)
+    return [kind, message.partition("\n")[0]]
+
+
+def observe(torch: Release | None, mode: GpuMode) -> dict[str, list[str]]:
+    """A list of observations for each conformance cell and each case."""
+
+    def flattened(value: Any) -> list[str]:
+        if isinstance(value, list):
+            return [leaf for each in value for leaf in flattened(each)]
+        return [str(value)]
+
+    cells: dict[str, Any] = run(CONFORMANCE, torch, mode).observation.facts
+    seen = {
+        name: flattened([cell["status"], cell.get("seen", cell.get("why"))])
+        for name, cell in cells.items()
+        if isinstance(cell, dict)
+    }
+    return seen | {script: ending(run(script, torch, mode)) for script in CASES}
+
+
+def record_card(path: Path) -> None:
+    numerics = run(NUMERICS, None, "split")
+    card = {
+        "date": str(numerics.date.date()),
+        "gpu": numerics.setup.gpu.model_dump(exclude_defaults=True),
+        "versions": numerics.observation.versions,
+        "numerics": numerics.observation.facts,
+        "seen": observe(None, "split"),
+    }
+    write_atomically(path, json.dumps(card, indent=1) + "\n")
+
+
+def differences(real: list[str], virtual: list[str]) -> list[tuple[str, str]]:
+    length = max(len(real), len(virtual))
+    padded = ([*each, *["nothing"] * (length - len(each))] for each in (real, virtual))
+    return [(a, b) for a, b in zip(*padded, strict=True) if a != b]
+
+
+def page(card: dict[str, Any], virtual: dict[str, list[str]]) -> str:
+    rows = []
+    for name, real in card["seen"].items():
+        different = differences(real, virtual.get(name, []))
+        note = EXPLAINED.get(name, "not explained") if different else ""
+        example = f"{code(different[0][0])} against {code(different[0][1])}: " if different else ""
+        agreeing = len(real) - len(different)
+        rows.append((code(name), f"{agreeing} of {len(real)}", example + note))
+    errors = card["numerics"]
+    models = [m[1] for name in errors if (m := re.fullmatch("(.*) outputs match", name))]
+    numerics = [
+        (
+            model,
+            *(
+                str(errors[f"relative error of {model} {part}"])
+                for part in ("outputs", "gradients")
+            ),
+        )
+        for model in models
+    ]
+    versions, gpu = card["versions"], card["gpu"]
+    return f"""\
+# Virtual GPUs against a real card
+
+`python scripts/fidelity.py compare` writes this page. The real side is
+`tests/fixtures/real_card.json`, recorded on {card["date"]} with the local runner in GPU mode split:
+one {gpu["cards"][0]} as two devices, driver {gpu["driver"]}, torch {versions["torch"]},
+cuDNN {versions["cudnn"]}. The virtual side is the same release with the local runner. The tests
+repeat the comparison. No other release has been compared.
+
+An observation is a tensor's device, dtype, shape, strides, storage offset and address mod 256;
+or an RNN's weight offsets; or a status, an exception's type, or its message.
+
+{table(("Cell or script", "Observations that agree", "First difference, real against virtual"), rows)}
+
+## DataParallel on the split card
+
+Against the plain module on the same card, in fp32 with TF32 off. Each figure is the largest
+difference over the largest value.
+
+{table(("Model", "Outputs", "Gradients"), numerics)}
+"""
+
+
+def compared_page() -> str:
+    card = json.loads(FIXTURE.read_bytes())
+    return page(card, observe(find_release(card["versions"]["torch"]), "virtual"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["record", "compare"])
+    parser.add_argument("file", nargs="?", type=Path, default=FIXTURE)
+    options = parser.parse_args()
+    if options.action == "record":
+        record_card(options.file)
+    else:
+        write_atomically(PAGE, compared_page())
+
+
+if __name__ == "__main__":
+    main()

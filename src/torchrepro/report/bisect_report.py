@@ -1,0 +1,171 @@
+"""The answer of a bisect, in a sentence and as a report."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from torchrepro.evidence import tracebacks
+from torchrepro.probing.bisection import Bisection
+from torchrepro.report import setups
+from torchrepro.report.markdown import code, plain, render, table
+from torchrepro.report.picture import Lane, timeline_svg
+from torchrepro.search.edges import combined, flake_rate, runs_to_trust_absence, transitions
+from torchrepro.text import count_of
+
+_WIDEST_PICTURE = 70  # points; past this the picture shows only those that were probed
+
+
+def sentence(bisection: Bisection) -> str:
+    edges, axis, label = bisection.edges, bisection.axis, bisection.label
+    if edges is None:
+        return _not_found(bisection)
+    first, last = label(edges.first_bad), label(edges.last_bad)
+    if edges.good_before is None:
+        start = f"was already there in {axis.package} {first}"
+        start += ", the oldest " + (
+            f"{axis.unit} searched" if edges.first_bad == 0 else "with a verdict"
+        )
+    elif edges.first_bad - edges.good_before == 1:
+        start = f"appeared in {axis.package} {first}"
+    else:
+        start = f"appeared after {axis.package} {label(edges.good_before)} and by {first}"
+    if edges.good_after is None:
+        is_newest = edges.last_bad == len(axis.points) - 1
+        end = f"is still there in {last}, the newest "
+        end += f"{axis.unit} searched" if is_newest else "with a verdict"
+    elif edges.good_after - edges.last_bad == 1:
+        end = f"was fixed in {label(edges.good_after)}"
+    else:
+        end = f"was fixed after {last} and by {label(edges.good_after)}"
+    return f"The bug {start}, and {end}."
+
+
+def cautions(bisection: Bisection) -> list[str]:
+    """What a reader must know before trusting the sentence. Plain text."""
+    samples, edges, label = bisection.samples, bisection.edges, bisection.label
+    notes = []
+    if edges and flake_rate(samples) is not None:
+        runs = [run for each in samples.values() if "reproduced" in each for run in each]
+        notes.append(
+            f"The bug is flaky: it showed in {runs.count('reproduced')} of {len(runs)} runs on "
+            f"the {bisection.axis.unit}s that have it."
+        )
+        needed = runs_to_trust_absence(samples)
+        for index in (edges.good_before, edges.good_after):
+            if index is not None and len(samples[index]) < needed:
+                notes.append(f"{label(index)} may have it too. Check with --repeat {needed}.")
+    own = edges and {(edges.good_before, edges.first_bad), (edges.last_bad, edges.good_after)}
+    for older, newer in transitions(samples):
+        if (older, newer) not in (own or ()):
+            change = "appears" if combined(samples[newer]) == "reproduced" else "goes away"
+            notes.append(f"It also {change} after {label(older)} and by {label(newer)}.")
+    if edges:
+        low = -1 if edges.good_before is None else edges.good_before
+        high = len(bisection.axis.points) if edges.good_after is None else edges.good_after
+        for side in (range(edges.first_bad - 1, low, -1), range(edges.last_bad + 1, high)):
+            for index in [each for each in side if each in samples][:1]:
+                reason = bisection.deciding(index).judgement.reason
+                notes.append(f"{label(index)} is inconclusive: {reason}")
+                if _failed_in_other_words(bisection, index):
+                    notes.append(
+                        "If those are the same bug's words, add them with another --match."
+                    )
+    return notes
+
+
+def picture(bisection: Bisection, name: str) -> str:
+    points, samples = bisection.axis.points, bisection.samples
+    shown = range(len(points)) if len(points) <= _WIDEST_PICTURE else sorted(samples)
+    lane = Lane(name, {points[index].label: combined(runs) for index, runs in samples.items()})
+    return timeline_svg(sentence(bisection), [points[index].label for index in shown], [lane])
+
+
+def markdown(
+    bisection: Bisection, picture_name: str, command: str, explanations: Sequence[str] = ()
+) -> str:
+    edges = bisection.edges
+    records = [each.record for runs in bisection.results.values() for each in runs if each.record]
+    bad = bisection.deciding(edges.first_bad).record if edges else None
+    raised = bad.observation.exception if bad else None
+    return render(
+        "bisect.md.j2",
+        probe=bisection.probe,
+        sentence=sentence(bisection),
+        cautions=cautions(bisection),
+        how=setups.modes_used(records),
+        picture=picture_name,
+        edges=edges and _edge_table(bisection),
+        points=_point_table(bisection),
+        explanations=explanations,
+        traceback=raised and tracebacks.trimmed(raised.traceback),
+        traceback_from=edges and f"{bisection.axis.package} {bisection.label(edges.first_bad)}",
+        stack=bad and setups.stack_table(bad),
+        limits=setups.limits(records),
+        command=command,
+    )
+
+
+def _not_found(bisection: Bisection) -> str:
+    axis, bad = bisection.axis, bisection.search.bad
+    if bad is not None:
+        judgement = bisection.deciding(bad).judgement
+        if judgement.verdict == "inconclusive":
+            return f"{axis.package} {bisection.label(bad)} is inconclusive: {judgement.reason}"
+        return (
+            f"The bug did not show on {axis.package} {bisection.label(bad)}, given as bad. "
+            "Check --match and --gpus, or add --repeat if it is flaky."
+        )
+    verdicts = [combined(runs) for runs in bisection.samples.values()]
+    unclear = verdicts.count("inconclusive")
+    return (
+        f"The bug did not show on any {axis.unit} of {axis.package} from {axis.points[0].label} to "
+        f"{axis.points[-1].label}"
+        + (f"; {unclear} of {len(verdicts)} gave no verdict." if unclear else ".")
+    )
+
+
+def _failed_in_other_words(bisection: Bisection, index: int) -> bool:
+    record = bisection.deciding(index).record
+    return record is not None and record.observation.exception is not None
+
+
+def _edge_table(bisection: Bisection) -> str:
+    edges, axis = bisection.edges, bisection.axis
+    assert edges
+    rows = []
+    for name, older, newer in (
+        ("Appeared", edges.good_before, edges.first_bad),
+        ("Fixed", edges.last_bad, edges.good_after),
+    ):
+        if older is not None and newer is not None:
+            a, b = axis.points[older], axis.points[newer]
+            link = axis.compare(a.label, b.label)
+            changes = f"<{link}>" if link else ""
+            if axis.unit == "commit":
+                changes = code(f"git log {a.label}..{b.label}")
+            rows.append((name, f"{a.label} ({a.date})", f"{b.label} ({b.date})", changes))
+    return table(("Edge", "After", "By", "Changes"), rows) if rows else ""
+
+
+def _point_table(bisection: Bisection) -> str:
+    axis, samples = bisection.axis, bisection.samples
+    rows = []
+    for probed, group in groupby(range(len(axis.points)), samples.__contains__):
+        indices = list(group)
+        if not probed:
+            ends = dict.fromkeys(axis.points[index].label for index in (indices[0], indices[-1]))
+            rows.append(
+                (" to ".join(ends), "", "not probed", "", count_of(len(indices), axis.unit))
+            )
+            continue
+        for index in indices:
+            point, judgement = axis.points[index], bisection.deciding(index).judgement
+            rows.append(
+                (
+                    f"{point.label} {plain(point.note)}".strip(),
+                    str(point.date or ""),
+                    "**reproduced**" if judgement.verdict == "reproduced" else judgement.verdict,
+                    f"{samples[index].count('reproduced')} of {len(samples[index])}",
+                    "" if judgement.verdict == "absent" else code(judgement.reason[:200]),
+                )
+            )
+    return table((plain(axis.package), "Date", "Verdict", "Runs with the bug", "Words"), rows)

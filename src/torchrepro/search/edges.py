@@ -1,0 +1,187 @@
+"""Finding where a bug appeared and where it was fixed, among points numbered oldest first.
+
+The next probe is a function of the samples so far. So a search resumes from stored samples, a
+finished one asks for nothing, and a caller can look ahead by supposing a sample.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from torchrepro.evidence.verdicts import Verdict
+
+Samples = Mapping[int, Sequence[Verdict]]
+
+_ACCEPTED_MISS_CHANCE = 0.01
+_MOST_RUNS = 40
+
+
+def combined(runs: Sequence[Verdict]) -> Verdict:
+    """One sighting proves the bug. Absence needs every run."""
+    if "reproduced" in runs:
+        return "reproduced"
+    return "inconclusive" if "inconclusive" in runs else "absent"
+
+
+def flake_rate(samples: Samples) -> float | None:
+    """A low guess at how often the bug shows where it exists; None if it always did."""
+    runs = [run for each in samples.values() if "reproduced" in each for run in each]
+    if "absent" not in runs:
+        return None
+    return runs.count("reproduced") / (len(runs) - runs.count("inconclusive") + 2)
+
+
+def runs_to_trust_absence(samples: Samples) -> int:
+    rate = flake_rate(samples)
+    return 1 if rate is None else math.ceil(math.log(_ACCEPTED_MISS_CHANCE, 1 - rate))
+
+
+def transitions(samples: Samples) -> list[tuple[int, int]]:
+    """Neighbouring points with opposite verdicts, inconclusive ones passed over."""
+    clear = [index for index in sorted(samples) if combined(samples[index]) != "inconclusive"]
+    return [(a, b) for a, b in pairwise(clear) if combined(samples[a]) != combined(samples[b])]
+
+
+@dataclass(frozen=True)
+class Edges:
+    """The bug was seen from `first_bad` to `last_bad`, and not at `good_before` or `good_after`."""
+
+    good_before: int | None
+    first_bad: int
+    last_bad: int
+    good_after: int | None
+
+
+@dataclass(frozen=True)
+class Search:
+    size: int
+    bad: int | None = None
+    repeat: int = 1
+    exhaustive: bool = False
+    is_cheap: Callable[[int], bool] = lambda index: False
+
+    @property
+    def budget(self) -> int:
+        """Distinct points, given a bad one and no inconclusive ones."""
+        return 2 * _halvings(self.size - 1) + 4
+
+    def run(self, probe: Callable[[int, Samples], Verdict], known: Samples) -> Samples:
+        samples = {index: list(runs) for index, runs in known.items() if runs}
+        while (index := self.next_probe(samples)) is not None:
+            verdict = probe(index, samples)
+            samples.setdefault(index, []).append(verdict)
+        return samples
+
+    def next_probe(self, samples: Samples) -> int | None:
+        return next(self._wanted(samples), None)
+
+    def likely_next(self, samples: Samples, running: int) -> int | None:
+        """What to prepare while `running` runs. A point that follows either outcome is best."""
+        verdicts: tuple[Verdict, ...] = ("absent", "reproduced")
+        after = [self._wanted({**samples, running: [each] * self.repeat}) for each in verdicts]
+        options = [[i for i in wanted if i not in samples and i != running][:2] for wanted in after]
+        certain = [index for index in options[0] if index in options[1]]
+        firsts = [each[0] for each in options if each]
+        return next((index for index in certain + firsts if not self.is_cheap(index)), None)
+
+    def edges(self, samples: Samples) -> Edges | None:
+        """Of the run of bad points around `bad`, or else of the oldest run."""
+        bad = [index for index in sorted(samples) if combined(samples[index]) == "reproduced"]
+        if not bad or (self.bad is not None and self.bad not in bad):
+            return None
+        anchor = bad[0] if self.bad is None else self.bad
+        good = [index for index in samples if combined(samples[index]) == "absent"]
+        before = max((index for index in good if index < anchor), default=None)
+        after = min((index for index in good if index > anchor), default=None)
+        low, high = -1 if before is None else before, self.size if after is None else after
+        run = [index for index in bad if low < index < high]
+        return Edges(before, run[0], run[-1], after)
+
+    def _wanted(self, samples: Samples) -> Iterator[int]:
+        """The most urgent first."""
+        yield from (index for index in samples if _needs_more(samples[index], self.repeat))
+        if self.bad is not None and self.bad not in samples:
+            yield self.bad
+        unprobed = [index for index in range(self.size) if index not in samples]
+        edges = self.edges(samples)
+        if self.exhaustive:
+            yield from unprobed
+        elif edges:
+            yield from self._narrowing(samples, edges)
+        elif self.bad is None and unprobed:
+            yield self._coarse_to_fine(samples, unprobed)
+        yield from self._confirmations(samples, edges)
+
+    def _coarse_to_fine(self, samples: Samples, unprobed: list[int]) -> int:
+        probed = sorted(samples)
+        if not probed:
+            cheap = [index for index in unprobed if self.is_cheap(index)]
+            return min(cheap or unprobed, key=lambda index: abs(2 * index - self.size))
+        distance = {index: min(abs(index - other) for other in probed) for index in unprobed}
+        farthest = max(distance.values())
+        nearly = [i for i in unprobed if 2 * distance[i] >= farthest and self.is_cheap(i)]
+        return max(nearly or unprobed, key=distance.__getitem__)
+
+    def _narrowing(self, samples: Samples, edges: Edges) -> Iterator[int]:
+        low = -1 if edges.good_before is None else edges.good_before
+        high = self.size if edges.good_after is None else edges.good_after
+        older, newer = range(edges.first_bad - 1, low, -1), range(edges.last_bad + 1, high)
+        sides = [(older, newer, edges.good_before), (newer, older, edges.good_after)]
+        for side, other, good in sorted(sides, key=lambda each: -len(each[0])):
+            allowance = self.budget - len(samples) - _halvings(len(other))
+            if (index := self._narrow(samples, side, good is None, allowance)) is not None:
+                yield index
+
+    def _narrow(self, samples: Samples, side: range, is_open: bool, allowance: int) -> int | None:
+        """`side` runs outward from the bad point. All that was probed in it is inconclusive."""
+        gaps = [list(gap) for probed, gap in groupby(side, samples.__contains__) if not probed]
+        if not gaps:
+            return None
+        if is_open and side[-1] not in samples and allowance > _halvings(len(side) - 1):
+            return side[-1]  # one probe settles "always there" and "never fixed"
+        for gap in gaps:
+            if gap[0] == side[0] or gap[-1] == side[-1]:
+                return self._split(gap, allowance)
+        # Between inconclusive points there are mostly more of them, so look only a few times.
+        if sum(index in samples for index in side) < _halvings(self.size) + 3:
+            return self._split(max(gaps, key=len), allowance)
+        return None
+
+    def _split(self, gap: list[int], allowance: int) -> int:
+        """The middle, or a cheap point in the middle half if the budget can bear it."""
+
+        def larger_part(position: int) -> int:
+            return max(position, len(gap) - 1 - position)
+
+        positions = sorted(range(len(gap)), key=larger_part)
+        for position in positions:
+            rest = larger_part(position)
+            if 4 * rest > 3 * len(gap) or _halvings(rest) >= allowance:
+                break
+            if self.is_cheap(gap[position]):
+                return gap[position]
+        return gap[positions[0]]
+
+    def _confirmations(self, samples: Samples, edges: Edges | None) -> Iterator[int]:
+        """Both sides of each edge again, and a good side as often as a flaky bug demands."""
+        if edges is None:
+            return
+        sides = [edges.good_before, edges.first_bad, edges.last_bad, edges.good_after]
+        sides += [index for pair in transitions(samples) for index in pair if self.exhaustive]
+        for index in sides:
+            if index is not None:
+                runs = 2 * self.repeat
+                if combined(samples[index]) == "absent":
+                    runs = max(runs, min(runs_to_trust_absence(samples), _MOST_RUNS))
+                if _needs_more(samples[index], runs):
+                    yield index
+
+
+def _needs_more(runs: Sequence[Verdict], wanted: int) -> bool:
+    return len(runs) < wanted and combined(runs) != "inconclusive"
+
+
+def _halvings(candidates: int) -> int:
+    """The probes that a binary search needs to place an edge among this many points."""
+    return max(candidates, 0).bit_length()

@@ -1,0 +1,59 @@
+"""Labs from end to end, on the real wheels."""
+
+import shutil
+
+from conftest import ROOT
+
+NO_ENGINE = {"DOCKER_HOST": "unix:///nonexistent/docker.sock"}
+
+
+def test_lstm_bug_is_raised_and_the_workaround_removes_it(cli, runner):
+    result = cli.json("run", "lstm-o1", "--runner", runner, "--gpu=virtual", "--only", "f*")
+
+    assert (result["exit"], result["verdict"], result["torch"]) == (0, "reproduced", "1.4.0")
+    assert (result["runner"], result["gpu"]) == (runner, "virtual")
+    verdicts = {each["id"]: each["verdict"] for each in result["experiments"]}
+    assert verdicts["flatten"] == verdicts["fix"] == "absent"
+    report = (cli.folder / "reports/lstm-o1.md").read_text()
+    assert "in replica 1 on device 1" in report
+    assert 'apex/amp/utils.py", line 205, in new_synthesize_flattened_rnn_weights' in report
+    assert "suspected but not confirmed" in report  # the cause's experiments were left out
+
+
+def test_without_an_engine_a_shipped_lab_runs_locally_and_says_so(cli):
+    result = cli.json("run", "lstm-o1", "--only=reported", env=NO_ENGINE)
+
+    assert (result["exit"], result["runner"]) == (0, "local")
+    assert "Using the local runner" in result["stderr"]
+
+
+def test_without_an_engine_a_users_script_is_not_run(cli):
+    script = cli.write("script.py", f"open({str(cli.folder / 'ran')!r}, 'w')")
+    result = cli.json("run", script, "--torch=1.4", env=NO_ENGINE)
+
+    assert (result["exit"], result["verdict"]) == (125, "inconclusive")
+    assert "--runner local" in result["reason"]
+    assert not (cli.folder / "ran").exists()
+
+
+def test_a_wrong_prediction_fails_the_lab(cli):
+    lab = shutil.copytree(ROOT / "labs/lstm-o1", cli.folder / "my lab é")
+    manifest = lab / "lab.toml"
+    manifest.write_text(manifest.read_text().replace("= [8, 1]", "= [8, 8]"))
+
+    result = cli.json("run", lab, "--runner=local", "--gpu=virtual", "--only=imbalance")
+
+    assert result["exit"] == 1
+    assert "predicted [8, 8], got [8, 1]" in result["stderr"]
+    assert "Prediction failed" in (cli.folder / "reports/my lab é.md").read_text()
+
+
+def test_committed_evidence_never_stands_in_for_a_run(cli):
+    shutil.copytree(ROOT / "reports", cli.folder / "reports")
+    evidence = cli.folder / "reports/lstm-o1.evidence.jsonl"
+    before = evidence.read_text()
+
+    result = cli.json("run", "lstm-o1", "--gpu=none", "--runner=local")
+
+    assert (result["exit"], result["verdict"]) == (125, "inconclusive")
+    assert set(before.splitlines()) <= set(evidence.read_text().splitlines())
