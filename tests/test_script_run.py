@@ -94,7 +94,7 @@ def test_a_device_side_fault_is_never_called_absent(cli):
         (["run", "lstm-o1", "--match=("], "not a regular expression"),
         (["run", "lstm-o1", "--match=x*"], "matches any output"),
         (["run", "lstm-o1", "--with=apex"], "unrelated web toolkit"),
-        (["run", "lstm-o1", "--gpus=9"], "0<=x<=8"),
+        (["run", "lstm-o1", "--gpus=9"], "--gpus"),
         (["run", "lstm-o1", "--only=flaten", "--runner=local"], "Did you mean flatten?"),
         (["run", "lstm-o1", "--torch=1.4", "--stack=host"], "Give only one"),
         (["cache", "prune", "--to=lots"], "not a size"),

@@ -64,12 +64,28 @@ def bisect(
     repeat: Annotated[
         int, Option(min=1, max=1000, metavar="N", help="Runs of each, for a flaky bug.")
     ] = 1,
+    explain: Annotated[bool, Option("--explain", help="Find the lines behind each edge.")] = False,
 ) -> None:
     """Find when a bug appeared and when it was fixed."""
     from torchrepro.cli import bisect as work
 
-    wanted = work.SearchOptions(first, last, bad, exhaustive, repeat)
+    wanted = work.SearchOptions(first, last, bad, exhaustive, repeat, explain)
     raise typer.Exit(work.bisect(options, target, args or [], wanted))
+
+
+@app.command()
+@with_options
+def explain(
+    options: AxisOptions,
+    target: Target,
+    good: Annotated[str, Option(metavar="V", help="A release without the bug.")],
+    bad: Annotated[str, Option(metavar="V", help="A release with it, older or newer.")],
+    args: ScriptArgs = None,
+) -> None:
+    """Find the Python lines between two releases that cause or fix a bug."""
+    from torchrepro.cli import explain as work
+
+    raise typer.Exit(work.explain(options, target, args or [], good, bad))
 
 
 @app.command()

@@ -20,7 +20,7 @@ def subject_and_axis(
         raise UsageError("Only one thing can be bisected. Pin the others, as in NAME=PATH@COMMIT.")
     fixed = replace(options, source=[text for text, each in sources.items() if each.revision])
     names = [checkout.package for checkout in moving] + [(options.package or "").replace("-", "_")]
-    subject = context.subject_from(fixed, target, args, provided=names)
+    subject = context.subject_from(fixed, target, args, provided=names, variant=options.variant)
     base = subject.probe.stack
     if not moving and not options.package:
         if subject.overrides.stack:

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
-from torchrepro.cli import context
+from torchrepro.cli import context, explain
 from torchrepro.cli.axis import subject_and_axis
 from torchrepro.cli.options import AxisOptions
 from torchrepro.errors import UnavailableError
+from torchrepro.explain.explanation import PremiseError
+from torchrepro.explain.explanation import explain as run_explain
 from torchrepro.files import write_atomically
 from torchrepro.probing.bisection import Bisection
 from torchrepro.probing.bisection import bisect as run_bisect
-from torchrepro.report import bisect_report
+from torchrepro.report import bisect_report, explain_report
+from torchrepro.report.markdown import plain
 from torchrepro.search.edges import Search, combined, flake_rate
 
 
@@ -20,6 +23,7 @@ class SearchOptions:
     bad: str | None
     exhaustive: bool
     repeat: int
+    explain: bool
 
 
 def bisect(options: AxisOptions, target: str, args: list[str], wanted: SearchOptions) -> int:
@@ -51,7 +55,23 @@ def _bisect(options: AxisOptions, target: str, args: list[str], wanted: SearchOp
     write_atomically(report, bisect_report.markdown(bisection, picture.name, command))
 
     lines = [bisect_report.sentence(bisection), *bisect_report.cautions(bisection)]
+    sections, explained = [], []
+    for ends in bisection.edge_sides if wanted.explain else ():
+        good_point, bad_point = (axis.points[index] for index in ends)
+        try:
+            found = run_explain(prober, bisection.probe, good_point, bad_point, options.budget)
+        except (PremiseError, UnavailableError) as error:
+            lines.append(f"The edge beside {bad_point.label} could not be explained. {error}")
+            sections.append(f"{plain(lines[-1])}\n")
+            continue
+        sections.append(explain_report.section(found, None))
+        explained.append(explain.fields(found))
+        lines += [explain_report.sentence(found), *explain.save_patch(found, folder, subject.name)]
+    if sections:
+        write_atomically(report, bisect_report.markdown(bisection, picture.name, command, sections))
+
     fields = _fields(bisection) | {"runner": prober.runner.name, "report": str(report)}
+    fields |= {"explanations": explained} if wanted.explain else {}
     context.answer(options, "\n".join([*lines, f"Report: {report}"]), fields)
     if bisection.edges:
         return 0

@@ -13,7 +13,7 @@ from torchrepro.errors import UsageError
 from torchrepro.evidence.signatures import Signature
 from torchrepro.evidence.storage import SUFFIX, Evidence
 from torchrepro.gpus.modes import GpuRequest
-from torchrepro.labs.lab import Lab, find_lab, is_shipped
+from torchrepro.labs.lab import REPORTED, Lab, find_lab, is_shipped
 from torchrepro.probing.overrides import Overrides
 from torchrepro.probing.prober import Probe, Prober
 from torchrepro.probing.replies import scrubbed
@@ -82,15 +82,24 @@ def overrides_from(options: StackOptions) -> Overrides:
 
 
 def subject_from(
-    options: ProbeOptions, target: str, args: Sequence[str], provided: Sequence[str] = ()
+    options: ProbeOptions,
+    target: str,
+    args: Sequence[str],
+    provided: Sequence[str] = (),
+    variant: str | None = None,
 ) -> Subject:
     overrides = overrides_from(options)
     if lab := find_lab(target):
         if args:
             raise UsageError("A lab takes no arguments for its script. Set `args` in lab.toml.")
         return Subject(
-            lab.name, lab, overrides.applied_to(lab.probe(lab.experiments[0])), overrides
+            lab.name,
+            lab,
+            overrides.applied_to(lab.probe(lab.variant(variant or REPORTED))),
+            overrides,
         )
+    if variant:
+        raise UsageError("--variant is for labs. Drop it.")
     provided = [*provided, *(text.partition("=")[0] for text in options.source or ())]
     script = load_script(Path(target), args, provided=provided, cwd=Path.cwd())
     apex = MATCHING_APEX if "apex" in script.imports - {*provided} else None

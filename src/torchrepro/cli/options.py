@@ -76,6 +76,10 @@ class AxisOptions(ProbeOptions):
     package: Annotated[
         str | None, Option(metavar="NAME", help="Search this package's releases, on a fixed torch.")
     ] = None
+    variant: Annotated[
+        str | None, Option(metavar="ID", help="Lab: this experiment or timeline, not its script.")
+    ] = None
+    budget: Annotated[int, Option(min=1, metavar="N", help="Probes for each explanation.")] = 150
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -54,6 +54,7 @@ class Setup(Data):
     runner: RunnerName
     gpu: GpuInfo
     attempt: int = 0
+    traced: bool = False
 
     @property
     def key(self) -> str:
@@ -84,6 +85,7 @@ class Observation(Data):
     facts: dict[str, JsonValue] = {}
     versions: dict[str, str] = {}
     events: tuple[LayerEvent, ...] = ()
+    executed: tuple[tuple[str, int], ...] = ()  # when traced: the file and line of each function
     seconds: float = 0
 
 

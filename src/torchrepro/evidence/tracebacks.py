@@ -11,6 +11,11 @@ _FRAME = re.compile(r'( *)File "([^"]*)", line (\d{1,9})(?:,? in (.*))?')
 _WARNING = re.compile(r"\S[^:]*:\d+: \w*Warning: ")
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?")
 _LIBRARY = "site-packages/"
+_LIBRARY_ECHO = re.compile(
+    r'^((\[rank\d+\]: |)( *)File "(?:site-packages|python3\.\d+)/.*\n)(?:\2\3 .*\n)+'
+    r"|^(site-packages/\S+:\d+: \w*Warning: .*\n)  \S.*\n",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,11 @@ def without_source(text: str) -> str:
     return "\n".join(kept)
 
 
+def without_library_source(text: str) -> str:
+    """Evidence gets published, and torch's source is not ours to publish."""
+    return _LIBRARY_ECHO.sub(lambda found: found[1] or found[4], text)
+
+
 def root_error(raised: Raised) -> tuple[str, str]:
     """The type and message of the error itself, from inside any worker's wrapping."""
     lines = without_source(raised.message).split("\n")
@@ -64,7 +74,7 @@ def root_error(raised: Raised) -> tuple[str, str]:
 
 
 def trimmed(text: str, keep: int = 6) -> str:
-    """For a report: no library source, and of a long run of frames only its two ends."""
+    """For a report: no C++ frames, and of a long run of Python frames only its two ends."""
     lines: list[str] = []
     run: list[list[str]] = []
 
@@ -78,7 +88,7 @@ def trimmed(text: str, keep: int = 6) -> str:
         if _FRAME.fullmatch(line):
             run.append([line])
         elif run and line.startswith("    "):
-            if not re.search(rf'"({_LIBRARY}|python3)', run[-1][0]) and line.strip(" ~^"):
+            if line.strip(" ~^"):
                 run[-1].append(line)
         elif not line.startswith("frame #"):
             flush()

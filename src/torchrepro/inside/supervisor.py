@@ -129,9 +129,11 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
 
     work = os.path.join(job["scratch"], "work")
     shutil.copytree(job["files"], work)
-    reports = {name: os.path.join(job["scratch"], name) for name in ("ending", "events")}
+    reports = {name: os.path.join(job["scratch"], name) for name in ("ending", "events", "trace")}
     env = dict(os.environ, **job["env"])
     env.update(TORCHREPRO_ENDING=reports["ending"], TORCHREPRO_GPU_EVENTS=reports["events"])
+    if job["traced"]:
+        env["TORCHREPRO_TRACE"] = reports["trace"]
 
     log, started, kills_before = CappedLog(), time.monotonic(), oom_kills()
     script = subprocess.Popen(
@@ -154,6 +156,7 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         "omitted_bytes": log.omitted,
         "ending": read_report(reports["ending"]),
         "events": read_report(reports["events"]),
+        "trace": read_report(reports["trace"]),
         "seconds": round(time.monotonic() - started, 2),
     }
 

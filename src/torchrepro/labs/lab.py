@@ -54,6 +54,14 @@ class Lab:
         )
         return [reported, *self.manifest.experiment]
 
+    def variant(self, name: str) -> Variant:
+        """A timeline or an experiment, in that order."""
+        found: dict[str, Variant] = {each.id: each for each in self.experiments}
+        found |= {each.id: each for each in self.manifest.timeline}
+        if name not in found:
+            raise UsageError(f"{self.name} has nothing called {name!r}. {suggest(name, found)}")
+        return found[name]
+
     def file(self, name: str) -> Path:
         path = self.folder / name
         if not path.resolve().is_relative_to(self.folder):

@@ -1,7 +1,7 @@
 """Driving the search along an axis with real probes."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -12,7 +12,7 @@ from torchrepro.gpus.modes import card_plan
 from torchrepro.probing.prefetch import Prefetcher
 from torchrepro.probing.prober import Probe, Prober, Result
 from torchrepro.search.edges import Edges, Samples, Search, combined
-from torchrepro.stacks.axes import Axis
+from torchrepro.stacks.axes import Axis, Point
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.stack import Stack, resolve
 from torchrepro.text import one_line
@@ -41,13 +41,24 @@ class Bisection:
         verdict = combined(self.samples[index])
         return next(each for each in self.results[index] if each.judgement.verdict == verdict)
 
+    @property
+    def edge_sides(self) -> list[tuple[int, int]]:
+        """The good and the bad point of each edge that has both."""
+        edges = self.edges
+        sides = (
+            [(edges.good_before, edges.first_bad), (edges.good_after, edges.last_bad)]
+            if edges
+            else []
+        )
+        return [(good, bad) for good, bad in sides if good is not None]
+
     def label(self, index: int | None) -> str | None:
         return None if index is None else self.axis.points[index].label
 
 
 def bisect(prober: Prober, probe: Probe, axis: Axis, search: Search) -> Bisection:
     progress, prefetcher = prober.store.progress, Prefetcher(prober.store)
-    bisection = Bisection(in_one_gpu_mode(prober, probe, axis), axis, search)
+    bisection = Bisection(in_one_gpu_mode(prober, probe, axis.points), axis, search)
     first: list[Result] = []
     if not probe.signature.patterns:
         if search.bad is None:
@@ -55,7 +66,7 @@ def bisect(prober: Prober, probe: Probe, axis: Axis, search: Search) -> Bisectio
                 "Say what the bug is: --match with its words, or --bad with a release."
             )
         bisection.probe, result = with_derived_signature(
-            prober, bisection.probe_at(search.bad), axis.points[search.bad].label
+            prober, bisection.probe, axis.points[search.bad]
         )
         first = [result]
     for index in range(len(axis.points)):
@@ -93,7 +104,8 @@ def bisect(prober: Prober, probe: Probe, axis: Axis, search: Search) -> Bisectio
     return bisection
 
 
-def with_derived_signature(prober: Prober, bad: Probe, label: str) -> tuple[Probe, Result]:
+def with_derived_signature(prober: Prober, probe: Probe, point: Point) -> tuple[Probe, Result]:
+    bad, label = replace(probe, stack=point.stack), point.label
     result = prober.run(bad)
     seen = result.record.observation if result.record else None
     if not result.record or not seen or cannot_be_trusted(seen, bad.signature.ignore_values):
@@ -109,16 +121,16 @@ def with_derived_signature(prober: Prober, bad: Probe, label: str) -> tuple[Prob
     return replace(bad, signature=signature), replace(result, judgement=judgement)
 
 
-def in_one_gpu_mode(prober: Prober, probe: Probe, axis: Axis) -> Probe:
+def in_one_gpu_mode(prober: Prober, probe: Probe, points: Sequence[Point]) -> Probe:
     """Were the mode to change along the axis, an edge could be the mode's and not the bug's."""
     request = probe.gpus
     if request.mode or request.cards or not request.count:
         return probe
     try:
-        for torch in {point.stack.torch for point in axis.points}:
+        for torch in {point.stack.torch for point in points}:
             if isinstance(torch, Release):
                 card_plan(request, torch.version, torch.architectures)
-        mode = prober.plan_gpus(request, resolve(axis.points[-1].stack, prober.store)).info.mode
+        mode = prober.plan_gpus(request, resolve(points[-1].stack, prober.store)).info.mode
     except UnavailableError as error:
         mode = "virtual"
         if shutil.which("nvidia-smi"):

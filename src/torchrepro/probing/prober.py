@@ -30,6 +30,7 @@ class Probe:
     stack: StackSpec
     gpus: GpuRequest
     signature: Signature
+    traced: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,12 @@ class Prober:
         try:
             stack = resolve(probe.stack, self.store)
             gpus = self.plan_gpus(probe.gpus, stack)
-            setup = self._setup(probe.script, stack, gpus, attempt)
+            setup = self._setup(probe, stack, gpus, attempt)
             if record := self._stored(setup):
                 return Result(judge(record, probe.signature), record, reused=True)
-            observation = self._observe(probe.script, stack, gpus, self.timeout, on_start)
+            observation = self._observe(
+                probe.script, stack, gpus, self.timeout, probe.traced, on_start
+            )
         except RunnerError:
             raise
         except UnavailableError as error:
@@ -80,7 +83,7 @@ class Prober:
         except UnavailableError:
             return []
         results: list[Result] = []
-        while record := self._stored(self._setup(probe.script, stack, gpus, len(results))):
+        while record := self._stored(self._setup(probe, stack, gpus, len(results))):
             results.append(Result(judge(record, probe.signature), record, reused=True))
         return results
 
@@ -109,7 +112,8 @@ class Prober:
         with installed(stack, self.store) as folders, self.store.scratch() as scratch:
             yield Stage(self.runner, stack, folders, gpus, scratch)
 
-    def _setup(self, script: Script, stack: Stack, gpus: GpuPlan, attempt: int) -> Setup:
+    def _setup(self, probe: Probe, stack: Stack, gpus: GpuPlan, attempt: int) -> Setup:
+        script = probe.script
         shown = tuple(scrubbed(arg, {}) for arg in script.args)
         return Setup(
             script=script.info.model_copy(update={"args": shown}),
@@ -117,6 +121,7 @@ class Prober:
             runner=self.runner.name,
             gpu=gpus.info,
             attempt=attempt,
+            traced=probe.traced,
         )
 
     def _stored(self, setup: Setup) -> Record | None:
@@ -132,12 +137,13 @@ class Prober:
         stack: Stack,
         gpus: GpuPlan,
         timeout: float,
+        traced: bool = False,
         on_start: Callable[[], None] = lambda: None,
     ) -> Observation:
         title = f"Running {script.name} on torch {stack.info.torch}"
         with (
             self.stage(stack, gpus) as stage,
-            stage.probe(script, timeout) as job,
+            stage.probe(script, timeout, traced=traced) as job,
             self.store.progress.spinner(title),
         ):
             on_start()

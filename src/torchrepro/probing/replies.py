@@ -12,9 +12,11 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import ALIGNMENT_FACT, Data, LayerEvent, Observation, Raised
+from torchrepro.evidence.tracebacks import without_library_source
 from torchrepro.text import printable
 
 _FACT = re.compile(r"^FACT (\{.*\})\n?", re.MULTILINE)
+_TRACED = re.compile(r"^([\w./-]+):([0-9]{1,9})$", re.MULTILINE)
 _PACKAGES = re.compile(r"""(?<![\w.])/(?:[^\s"':/]+/)*?(?:site|dist)-packages/""")
 _STANDARD_LIBRARY = re.compile(r"""(?<![\w.])/(?:[^\s"':/]+/)*?lib/(?=python3\.\d+/)""")
 
@@ -28,6 +30,7 @@ class _Reply(Data):
     omitted_bytes: int
     ending: str
     events: str
+    trace: str
     seconds: float
 
 
@@ -46,7 +49,7 @@ def observation_from(stdout: bytes, timeout: float, own_paths: Mapping[str, str]
         ending = _Ending.model_validate(json.loads(reply.ending))
 
     def clean(text: str) -> str:
-        return scrubbed(printable(text), own_paths)
+        return without_library_source(scrubbed(printable(text), own_paths))
 
     raised = ending.exception if reply.exit_code != 0 else None
     output, facts = _split_facts(clean(reply.output))
@@ -71,6 +74,7 @@ def observation_from(stdout: bytes, timeout: float, own_paths: Mapping[str, str]
         facts=facts,
         versions={clean(name): clean(version) for name, version in ending.versions.items()},
         events=tuple(events),
+        executed=tuple((path, int(line)) for path, line in _TRACED.findall(reply.trace)),
         seconds=reply.seconds,
     )
 

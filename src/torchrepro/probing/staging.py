@@ -41,6 +41,7 @@ class Stage:
             (folder / role).mkdir(parents=True)
             overlay.lay_out(folder / role, sites)
             sites.insert(0, (folder / role, self.mount(folder / role, role)))
+        self.site_folders = [host for host, _ in sites]
 
         self.env = {
             "PATH": f"{self.python.parent}:{_SYSTEM_PATH}",
@@ -75,7 +76,7 @@ class Stage:
         return Job([str(part) for part in command], self.mounts, env, self.gpus.card_ids)
 
     @contextmanager
-    def probe(self, script: Script, timeout: float) -> Iterator[Job]:
+    def probe(self, script: Script, timeout: float, *, traced: bool) -> Iterator[Job]:
         """The script lives only as long as this block, or this process."""
         host = self.folder / "job"
         script.copy_to(host / "script")
@@ -88,6 +89,7 @@ class Stage:
             "scratch": str(self.scratch),
             "env": self.env | {"PYTHONPATH": _joined(startup, self.env["PYTHONPATH"])},
             "timeout": timeout,
+            "traced": traced,
             "lock": str(inside / "lock"),
         }
         (host / "job.json").write_text(json.dumps(description), encoding="utf-8")

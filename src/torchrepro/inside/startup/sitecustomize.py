@@ -1,6 +1,7 @@
 """Python imports this at start-up, so the script runs as itself and its ending is still seen."""
 
 import atexit
+import importlib
 import json
 import os
 import platform
@@ -57,6 +58,9 @@ def _excepthook(kind: Any, error: BaseException, trace: Any) -> None:
     _write_ending(error)
     _print_exception(kind, error, trace)
 
+
+if "TORCHREPRO_TRACE" in os.environ:
+    importlib.import_module("torchrepro_trace").start(os.environ["TORCHREPRO_TRACE"])
 
 if _path:
     # Both: a script may replace the hook, and a crash during shutdown would skip the exit handler.

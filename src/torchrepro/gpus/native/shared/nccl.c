@@ -54,6 +54,14 @@ STAND_IN(ncclCommDestroy, void) { return SUCCESS; }
 ALSO_STANDS_IN_FOR(ncclCommAbort, ncclCommDestroy);
 ALSO_STANDS_IN_FOR(ncclCommFinalize, ncclCommDestroy);
 
+/* Registering a buffer only makes transfers faster. */
+STAND_IN(ncclCommRegister, UNUSED communicator box, void *buffer, UNUSED size_t size,
+         void **handle) {
+    *handle = buffer;
+    return SUCCESS;
+}
+ALSO_STANDS_IN_FOR(ncclCommDeregister, ncclCommDestroy);
+
 STAND_IN(ncclCommGetAsyncError, UNUSED communicator box, int *status) {
     *status = SUCCESS;
     return SUCCESS;

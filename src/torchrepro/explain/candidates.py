@@ -1,0 +1,62 @@
+"""Which changes to try: those in code that the script ran, nearest to the failure first."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from torchrepro.evidence import tracebacks
+from torchrepro.evidence.records import Observation
+from torchrepro.explain.hunks import WHOLE_FILE, Hunk, hunks_between
+from torchrepro.explain.sources import Function, Tree
+from torchrepro.search.shrink import Levels
+
+
+@dataclass(frozen=True)
+class Candidates:
+    files: list[str]  # that ran, and that both sides have
+    in_functions: list[Hunk]  # that ran
+    outside_functions: list[Hunk]  # constants, class headers and the like, in the same files
+
+
+def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observation) -> Candidates:
+    frames = tracebacks.frames(on_bad.exception.traceback if on_bad.exception else on_bad.output)
+    places = [(bad, frame.library_file or "", frame.line) for frame in reversed(frames)]
+    for tree, seen in ((bad, on_bad), (good, on_good)):
+        places += [(tree, path, line) for path, line in reversed(seen.executed)]
+    rank: dict[tuple[str, str], int] = {}
+    for tree, path, line in places:
+        if source := tree.source(path):
+            definition = source.definition_at(line)
+            rank.setdefault((path, definition.key if definition else WHOLE_FILE), len(rank))
+
+    files, ran, outside = [], [], []
+    for path in dict.fromkeys(path for path, _ in rank):
+        ours, theirs = bad.source(path), good.source(path)
+        if not ours or not theirs:
+            continue
+        files.append(path)
+        for hunk in hunks_between(ours, theirs):
+            definition = ours.definitions.get(hunk.definition) or theirs.definitions.get(
+                hunk.definition
+            )
+            if (path, hunk.definition) in rank or definition is None:
+                ran.append(hunk)
+            elif not isinstance(definition.node, Function):
+                outside.append(hunk)
+    ran.sort(key=lambda hunk: rank.get((hunk.path, hunk.definition), len(rank)))
+    return Candidates(files, ran, outside)
+
+
+def levels_of(hunks: Iterable[Hunk]) -> Levels[Hunk]:
+    ordered = list(hunks)
+
+    def grouped(key: Callable[[Hunk], Hashable]) -> list[frozenset[Hunk]]:
+        groups: dict[Hashable, set[Hunk]] = {}
+        for hunk in ordered:
+            groups.setdefault(key(hunk), set()).add(hunk)
+        return [frozenset(group) for group in groups.values()]
+
+    return [
+        grouped(lambda hunk: hunk.path),
+        grouped(lambda hunk: (hunk.path, hunk.definition)),
+        grouped(lambda hunk: hunk),
+    ]

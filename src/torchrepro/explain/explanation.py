@@ -1,0 +1,139 @@
+"""The whole experiment: trace both sides, find a transplant, shrink it, and check the reverse."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.records import Observation
+from torchrepro.evidence.verdicts import Verdict
+from torchrepro.explain.candidates import Candidates, find_candidates, levels_of
+from torchrepro.explain.sources import Tree
+from torchrepro.explain.trials import BudgetSpentError, Mix, Side, Trials, references
+from torchrepro.gpus.modes import GpuRequest, cardless_plan
+from torchrepro.probing.prober import Probe, Prober, Result
+from torchrepro.search.shrink import find, shrink
+from torchrepro.stacks.axes import Point
+from torchrepro.stacks.stack import resolve
+from torchrepro.text import count_of
+
+
+class PremiseError(Exception):
+    """The good side has the bug, or the bad side does not."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    good: str
+    bad: str
+    baseline: tuple[Result, Result]  # the bad side and the good side, unchanged
+    tried: list[str]  # definitions
+    probes: int
+    budget_spent: bool
+    references: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    patch: str = ""
+    forward: Result | None = None
+    reverse: Result | None = None  # whatever came of it
+    confirmed: bool = False
+
+
+def explain(prober: Prober, probe: Probe, good: Point, bad: Point, budget: int) -> Explanation:
+    with _side(prober, probe, bad) as bad_side, _side(prober, probe, good) as good_side:
+        on_bad, bad_result = _traced(prober, bad_side, "reproduced")
+        on_good, good_result = _traced(prober, good_side, "absent")
+        candidates = find_candidates(bad_side.tree, good_side.tree, on_bad, on_good)
+        hunks = [*candidates.in_functions, *candidates.outside_functions]
+        prober.store.progress.note(
+            f"{count_of(len(hunks), 'hunk')} differ between {bad.label} and {good.label} in the "
+            f"{count_of(len(candidates.files), 'file')} that the script ran."
+        )
+        trials = Trials(prober, bad_side, good_side, candidates.files, budget)
+        best, budget_spent = None, True
+        with suppress(BudgetSpentError):
+            for better in _improving_mixes(trials, candidates):
+                best = better
+            budget_spent = False
+
+        touched = {hunk for _, mix in trials.results for hunk in mix}
+        tried = dict.fromkeys(f"{h.path}: {h.definition}" for h in hunks if h in touched)
+        nothing = Explanation(
+            good.label,
+            bad.label,
+            (bad_result, good_result),
+            [*tried],
+            len(trials.results),
+            budget_spent,
+        )
+        if best is None or not (forward := trials.holds_again("forward", best)):
+            return nothing
+        trials.budget += 1  # the reverse is always tried
+        trials.reverse(best)
+        confirming = trials.holds_again("reverse", best)
+        transplant = trials.transplant("forward", best)
+        return replace(
+            nothing,
+            references=tuple(references(best)),
+            files=tuple(transplant.files()),
+            patch=transplant.patch(),
+            forward=forward,
+            reverse=confirming or trials.results.get(("reverse", best)),
+            confirmed=confirming is not None,
+        )
+
+
+def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
+    """Each removes the bug, and is smaller or better confirmed than the one before."""
+    for hunks in (
+        candidates.in_functions,
+        [*candidates.in_functions, *candidates.outside_functions],
+    ):
+        levels = levels_of(hunks)
+        if found := find(levels, trials.forward):
+            break
+    else:
+        return
+    yield found
+    smallest = found
+    for smallest in shrink(found, levels, trials.forward):
+        yield smallest
+    if trials.reverse(smallest) == "yes":
+        return
+
+    # Where a bug takes two changes, either removes it, but bringing it back takes both.
+    bringing = find(levels, trials.reverse, start=smallest) or find(levels, trials.reverse)
+    if bringing is None:
+        return
+    *_, least = bringing, *shrink(bringing, levels, trials.reverse)
+    for mix in (least, least | smallest, bringing | smallest, bringing | found):
+        if trials.both(mix) == "yes":
+            yield mix
+            yield from shrink(mix, levels, trials.both)
+            return
+
+
+@contextmanager
+def _side(prober: Prober, probe: Probe, point: Point) -> Iterator[Side]:
+    stack = resolve(point.stack, prober.store)
+    with prober.stage(stack, cardless_plan(GpuRequest())) as stage:
+        yield Side(point.label, replace(probe, stack=point.stack), Tree(stage.site_folders))
+
+
+def _traced(prober: Prober, side: Side, expected: Verdict) -> tuple[Observation, Result]:
+    """Two plain runs, since a flaky bug would get any change blamed; then one that is traced."""
+    for attempt in (0, 1):
+        result = prober.run(side.probe, attempt)
+        verdict, reason = result.judgement.verdict, result.judgement.reason
+        if verdict == "inconclusive":
+            raise UnavailableError(f"{side.label} is inconclusive: {reason}")
+        if verdict != expected:
+            raise PremiseError(
+                f"The bug is flaky on {side.label}, and only a steady one can be explained."
+                if attempt
+                else f"The bug is {verdict} on {side.label}, where it should be {expected}. "
+                "Check --good, --bad and --match."
+            )
+    traced = prober.run(replace(side.probe, traced=True))
+    if traced.record is None:
+        raise UnavailableError(traced.judgement.reason)
+    return traced.record.observation, result

@@ -1,0 +1,144 @@
+"""A stack's Python files, each cut into definitions."""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from warnings import catch_warnings
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Import = ast.Import | ast.ImportFrom
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A function, a class with its members, or any other statement outside a function."""
+
+    key: str  # Linear.forward; the same for the same thing in two releases
+    parent: str  # the key of its class, or ""
+    lines: range  # from 0
+    node: ast.stmt
+
+    @cached_property
+    def names(self) -> set[str]:
+        return bound_names(self.node)
+
+    @property
+    def own_parts(self) -> tuple[range, range]:
+        """Its header and its body: no docstring, and none of a class's members."""
+        node, end = self.node, self.lines.stop
+        if not isinstance(node, Function | ast.ClassDef) or node.body[0].lineno == node.lineno:
+            return self.lines, range(end, end)
+        body_start = _span(node.body[0]).start
+        header = range(self.lines.start, body_start)
+        if isinstance(node, ast.ClassDef):
+            return header, range(end, end)
+        return header, range(
+            _span(node.body[0]).stop if _is_text(node.body[0]) else body_start, end
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        *whole, rest = self.text.split("\n")
+        return [line + "\n" for line in whole] + ([rest] if rest else [])
+
+    @cached_property
+    def tree(self) -> ast.Module | None:
+        return parse(self.text)
+
+    @cached_property
+    def definitions(self) -> dict[str, Definition]:
+        """In the order of the file."""
+        found = self._definitions(self.tree.body, "") if self.tree else ()
+        return {definition.key: definition for definition in found}
+
+    def definition_at(self, line: int) -> Definition | None:
+        """The innermost one around a line, counted from 1."""
+        around = [each for each in self.definitions.values() if line - 1 in each.lines]
+        return around[-1] if around else None
+
+    def binding(self, name: str) -> list[Definition]:
+        """What gives the module this name."""
+        return [
+            each for each in self.definitions.values() if not each.parent and name in each.names
+        ]
+
+    def _definitions(self, body: Sequence[ast.stmt], parent: str) -> Iterator[Definition]:
+        seen: Counter[str] = Counter()
+        for node in body:
+            if _is_text(node):
+                continue
+            name = self.lines[node.lineno - 1].strip()
+            if isinstance(node, Function | ast.ClassDef | ast.Assign | ast.AnnAssign):
+                name = ", ".join(sorted(bound_names(node))) or name
+            seen[name] += 1
+            key = (f"{parent}." if parent else "") + name + (f" #{seen[name]}" * (seen[name] > 1))
+            yield Definition(key, parent, _span(node), node)
+            if isinstance(node, ast.ClassDef) and node.body[0].lineno > node.lineno:
+                yield from self._definitions(node.body, key)
+
+
+class Tree:
+    """The site folders of one stack, in import order."""
+
+    def __init__(self, sites: Sequence[Path]) -> None:
+        self._sites = sites
+        self._sources: dict[str, Source | None] = {}
+
+    def source(self, path: str) -> Source | None:
+        if path not in self._sources:
+            self._sources[path] = self._read(path)
+        return self._sources[path]
+
+    def module(self, dotted: str) -> Source | None:
+        stem = dotted.replace(".", "/")
+        return self.source(f"{stem}/__init__.py") or self.source(f"{stem}.py")
+
+    def _read(self, path: str) -> Source | None:
+        # Paths come from a probe, and so from a stranger's script.
+        if not path.endswith(".py") or path.startswith("/") or ".." in path.split("/"):
+            return None
+        top = path.partition("/")[0]
+        site = next((site for site in self._sites if (site / top).exists()), None)
+        if site is None or not (site / path).is_file():
+            return None
+        return Source(path, (site / path).read_bytes().decode(errors="surrogateescape"))
+
+
+def parse(text: str) -> ast.Module | None:
+    try:
+        with catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def bound_names(node: ast.AST) -> set[str]:
+    if isinstance(node, Function | ast.ClassDef):
+        return {node.name}
+    if isinstance(node, Import):
+        return {bound_by(alias) for alias in node.names}
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        return {node.id}
+    return {name for child in ast.iter_child_nodes(node) for name in bound_names(child)}
+
+
+def bound_by(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _is_text(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _span(node: ast.stmt) -> range:
+    first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
+    return range(first - 1, node.end_lineno or node.lineno)

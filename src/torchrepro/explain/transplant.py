@@ -1,0 +1,149 @@
+"""Applying hunks to a base tree, with the helpers and imports that the new lines need."""
+
+import ast
+import copy
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from difflib import unified_diff
+
+from torchrepro.explain.hunks import Hunk, addition
+from torchrepro.explain.sources import Definition, Import, Source, Tree, bound_by, parse
+
+
+class Transplant:
+    def __init__(
+        self, base: Tree, donor: Tree, hunks: Iterable[Hunk], nearby: Collection[str]
+    ) -> None:
+        """`nearby` are the files in which to look for a method that new lines call."""
+        self._base, self._donor, self._nearby = base, donor, nearby
+        self._hunks: set[Hunk] = set()
+        self._imports: dict[str, dict[str, int]] = defaultdict(
+            dict
+        )  # path -> line of code -> where
+        self._new_files: dict[str, str] = {}
+        for hunk in sorted(hunks, key=_position):
+            self._add(hunk)
+
+    def files(self) -> dict[str, str]:
+        """The new text of each file that changes."""
+        paths = {hunk.path for hunk in self._hunks} | self._imports.keys()
+        return dict(sorted((self._new_files | {path: self._text(path) for path in paths}).items()))
+
+    def is_valid_python(self) -> bool:
+        def was_parsed(path: str) -> bool:
+            source = self._base.source(path)
+            return source is not None and source.tree is not None
+
+        return all(parse(text) for path, text in self.files().items() if was_parsed(path))
+
+    def patch(self) -> str:
+        """For `patch -p1` or `git apply` in the base's site-packages."""
+        lines = []
+        for path, text in self.files().items():
+            old = self._base.source(path)
+            before, name = (old.lines, f"a/{path}") if old else ([], "/dev/null")
+            for line in unified_diff(before, Source(path, text).lines, name, f"b/{path}"):
+                lines.append(
+                    line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
+                )
+        return "".join(lines)
+
+    def _text(self, path: str) -> str:
+        base, donor = self._pair(path)
+        edits = [
+            (range(line, line), -1, [code + "\n"])
+            for code, line in self._imports.get(path, {}).items()
+        ]
+        for hunk in self._hunks:
+            if hunk.path == path:
+                edits.append(
+                    (hunk.base, hunk.donor.start, donor.lines[hunk.donor.start : hunk.donor.stop])
+                )
+        lines, done = [], 0
+        for old, _, new in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop, edit[1:])):
+            lines += base.lines[done : old.start] + new
+            done = max(done, old.stop)
+        lines += base.lines[done:]
+        return "".join(line.removesuffix("\n") + "\n" for line in lines[:-1]) + "".join(lines[-1:])
+
+    def _pair(self, path: str) -> tuple[Source, Source]:
+        base, donor = self._base.source(path), self._donor.source(path)
+        assert base and donor
+        return base, donor
+
+    def _add(self, hunk: Hunk) -> None:
+        if hunk in self._hunks:
+            return
+        self._hunks.add(hunk)
+        donor = self._pair(hunk.path)[1]
+        definition = donor.definitions.get(hunk.definition)
+        for node in ast.walk(definition.node) if definition else ():
+            if getattr(node, "lineno", 0) - 1 not in hunk.donor:
+                continue
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                self._need_name(hunk.path, node.id)
+            elif isinstance(node, ast.Attribute):
+                self._need_attribute(node.attr)
+            elif isinstance(node, Import):
+                self._need_modules(hunk.path, node)
+
+    def _need_name(self, path: str, name: str) -> None:
+        base, donor = self._base.source(path), self._donor.source(path)
+        if not base or not donor or base.binding(name):
+            return
+        for definition in donor.binding(name):
+            if isinstance(definition.node, Import):
+                self._add_import(base, donor, definition, name)
+            elif definition.key not in base.definitions:
+                self._add(addition(definition, base, donor))
+
+    def _need_attribute(self, name: str) -> None:
+        """By name alone, since types are not known; so only if nothing nearby has that name."""
+        pairs = [self._pair(path) for path in self._nearby]
+        if any(name in each.names for base, _ in pairs for each in base.definitions.values()):
+            return
+        for base, donor in pairs:
+            for each in donor.definitions.values():
+                has_a_place = not each.parent or each.parent in base.definitions
+                is_new = each.key not in base.definitions and not isinstance(each.node, Import)
+                if name in each.names and has_a_place and is_new:
+                    self._add(addition(each, base, donor))
+
+    def _add_import(self, base: Source, donor: Source, definition: Definition, name: str) -> None:
+        node = copy.copy(definition.node)
+        assert isinstance(node, Import)
+        node.names = [alias for alias in node.names if bound_by(alias) == name]
+        if (code := ast.unparse(node)) not in self._imports[base.path]:
+            futures = [each for each in base.definitions.values() if "__future__" in each.key]
+            line = addition(definition, base, donor).base.start
+            self._imports[base.path][code] = max([line, *(each.lines.stop for each in futures)])
+            self._need_modules(base.path, node)
+
+    def _need_modules(self, path: str, node: Import) -> None:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                self._need_module(alias.name)
+            return
+        package = path.split("/")[: -node.level] if node.level else []
+        dotted = ".".join([*package, *filter(None, [node.module])])
+        self._need_module(dotted)
+        for alias in node.names:
+            self._need_module(f"{dotted}.{alias.name}")
+            if module := self._base.module(dotted):
+                self._need_name(module.path, alias.name)
+
+    def _need_module(self, dotted: str) -> None:
+        module, (parent, _, _) = self._donor.module(dotted), dotted.rpartition(".")
+        has_its_package = self._base.module(dotted.partition(".")[0])
+        if not module or not has_its_package or self._base.module(dotted):
+            return
+        if module.path not in self._new_files:
+            self._new_files[module.path] = module.text
+            self._need_module(parent)
+            for node in ast.walk(module.tree) if module.tree else ():
+                if isinstance(node, Import):
+                    self._need_modules(module.path, node)
+
+
+def _position(hunk: Hunk) -> tuple[str, int, int]:
+    return hunk.path, hunk.base.start, hunk.donor.start

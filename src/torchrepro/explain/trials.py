@@ -1,0 +1,101 @@
+"""Probing mixes of two releases, within a budget."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.verdicts import Verdict
+from torchrepro.explain.hunks import Hunk
+from torchrepro.explain.overlay import overlay_of
+from torchrepro.explain.sources import Tree
+from torchrepro.explain.transplant import Transplant
+from torchrepro.probing.prober import Probe, Prober, Result
+from torchrepro.search.shrink import Answer
+from torchrepro.text import count_of
+
+# "forward" puts the good release's lines into the bad one; "reverse" undoes them in the good one.
+Direction = Literal["forward", "reverse"]
+Mix = frozenset[Hunk]
+
+_HOPED_FOR: dict[Direction, Verdict] = {"forward": "absent", "reverse": "reproduced"}
+
+
+class BudgetSpentError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Side:
+    label: str
+    probe: Probe
+    tree: Tree
+
+
+def references(mix: Mix) -> list[str]:
+    """By the bad release's line numbers."""
+    ordered = sorted(mix, key=lambda hunk: (hunk.path, hunk.base.start, hunk.donor.start))
+    return list(dict.fromkeys(hunk.reference for hunk in ordered))
+
+
+@dataclass
+class Trials:
+    prober: Prober
+    bad: Side
+    good: Side
+    nearby: list[str]
+    budget: int
+    results: dict[tuple[Direction, Mix], Result] = field(default_factory=dict)
+
+    def transplant(self, direction: Direction, mix: Mix) -> Transplant:
+        if direction == "forward":
+            return Transplant(self.bad.tree, self.good.tree, mix, self.nearby)
+        return Transplant(self.good.tree, self.bad.tree, map(Hunk.reversed, mix), self.nearby)
+
+    def forward(self, mix: Mix) -> Answer:
+        return self._answer("forward", mix)
+
+    def reverse(self, mix: Mix) -> Answer:
+        return self._answer("reverse", mix)
+
+    def both(self, mix: Mix) -> Answer:
+        answer = self.forward(mix)
+        return self.reverse(mix) if answer == "yes" else answer
+
+    def holds_again(self, direction: Direction, mix: Mix) -> Result | None:
+        """A second run of a mix that passed, outside the budget; None unless it passes too."""
+        first = self.results.get((direction, mix))
+        if first is None or first.judgement.verdict != _HOPED_FOR[direction]:
+            return None
+        second = self._run(direction, mix, attempt=1)
+        return second if second.judgement.verdict == _HOPED_FOR[direction] else None
+
+    def _answer(self, direction: Direction, mix: Mix) -> Answer:
+        if (direction, mix) not in self.results:
+            if not self.transplant(direction, mix).is_valid_python():
+                return "unclear"
+            # Stored probes count too, so that a repeated command gives the same answer.
+            if len(self.results) >= self.budget:
+                raise BudgetSpentError
+            self.results[direction, mix] = self._run(direction, mix)
+        verdict = self.results[direction, mix].judgement.verdict
+        if verdict == "inconclusive":
+            return "unclear"
+        return "yes" if verdict == _HOPED_FOR[direction] else "no"
+
+    def _run(self, direction: Direction, mix: Mix, attempt: int = 0) -> Result:
+        side, other = (self.bad, self.good) if direction == "forward" else (self.good, self.bad)
+        files = self.transplant(direction, mix).files()
+        listed = references(mix)
+        title = "; ".join(listed) if len(listed) <= 12 else count_of(len(listed), "hunk")
+        overlay = overlay_of(f"from {other.label}: {title}", files)
+        stack = replace(side.probe.stack, overlays=(*side.probe.stack.overlays, overlay))
+        result = self.prober.run(replace(side.probe, stack=stack), attempt)
+        if result.record is None:
+            raise UnavailableError(result.judgement.reason)
+        if not result.reused:
+            number = "again" if attempt else f"{len(self.results) + 1}/{self.budget}"
+            self.prober.store.progress.note(
+                f"  [{number}] {side.label} with {count_of(len(mix), 'hunk')} in "
+                f"{count_of(len(files), 'file')} of {other.label}: {result.judgement.verdict}"
+            )
+        return result
