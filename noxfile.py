@@ -46,6 +46,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def bench(session: nox.Session) -> None:
+    """Measure speed and memory against their targets; about ten minutes."""
+    install(session)
+    session.run("python", "scripts/bench/bench.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, and strict mypy on the source."""
     install(session, "lint")

@@ -129,7 +129,7 @@ repeat the comparison. No other release has been compared.
 An observation is a tensor's device, dtype, shape, strides, storage offset and address mod 256;
 or an RNN's weight offsets; or a status, an exception's type, or its message.
 
-{table(("Cell or script", "Observations that agree", "First difference, real against virtual"), rows)}
+{table(("Cell or script", "Observations that agree", "First difference, real first"), rows)}
 
 ## DataParallel on the split card
 

@@ -16,7 +16,6 @@ from torchrepro.runners.choice import docker_runner
 from torchrepro.stacks.store import Store
 
 ROOT = Path(__file__).parents[1]
-SCRIPTS = Path(__file__).parent / "scripts"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -20,7 +20,7 @@ else:
     torch.distributed.init_process_group("nccl", init_method=group, rank=0, world_size=1)
 
 config = GPT2Config(vocab_size=100, n_positions=32, n_ctx=32, n_embd=32, n_layer=2, n_head=2)
-config.use_cache = config.return_dict = False
+config.use_cache = False
 model = GPT2LMHeadModel(config).cuda()
 optimizer = torch.optim.Adam(model.parameters())
 model, optimizer = amp.initialize(model, optimizer, opt_level="O3", verbosity=0)
@@ -29,4 +29,4 @@ if local_rank == -1:
 model = nn.parallel.DistributedDataParallel(model, device_ids=[device])
 
 tokens = torch.ones(8, 16).long().cuda()
-logits = model(tokens)[0]
+output = model(tokens)

@@ -16,7 +16,7 @@ options = parser.parse_args()
 
 torch.manual_seed(0)
 config = GPT2Config(vocab_size=100, n_positions=32, n_ctx=32, n_embd=32, n_layer=2, n_head=2)
-config.use_cache = config.return_dict = False
+config.use_cache = False
 gpt2 = GPT2LMHeadModel(config).eval()  # no dropout, so that runs can be compared
 reference = copy.deepcopy(gpt2)
 use_apex = options.precision == "O3"
@@ -25,11 +25,11 @@ model, _ = distribute(gpt2, torch.optim.Adam, options.local_rank, "O3" if use_ap
 tokens = torch.randint(100, (8, 16), device="cpu")
 ranks, rank = torch.distributed.get_world_size(), options.local_rank
 with torch.cuda.amp.autocast(enabled=not use_apex):
-    logits = model(tokens.chunk(ranks)[rank].cuda())[0]
+    logits = model(tokens.chunk(ranks)[rank].cuda())["logits"]
 labtools.count_gradients(model, logits)
 
 if options.compare and rank == 0:
-    expected = reference.cuda().half()(tokens.cuda())[0].float()
+    expected = reference.cuda().half()(tokens.cuda())["logits"].float()
     (expected.sum() / ranks).backward()  # DistributedDataParallel averages over the ranks
     labtools.record_agreement("outputs", [logits], [expected.chunk(ranks)[0]])
     labtools.record_agreement(

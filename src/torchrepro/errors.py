@@ -23,6 +23,7 @@ class UnavailableError(TorchreproError):
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """A sentence naming the nearest valid value, or all of them when none is near."""
     choices = list(valid)
-    if nearest := get_close_matches(wrong, choices, n=1, cutoff=0.5):
+    begun = [choice for choice in choices if wrong and choice.startswith(wrong)]
+    if nearest := begun or get_close_matches(wrong, choices, n=1, cutoff=0.5):
         return f"Did you mean {nearest[0]}?"
     return f"Choose from: {', '.join(choices)}."

@@ -6,16 +6,18 @@ from pathlib import Path
 
 from torchrepro.cli import context
 from torchrepro.cli.context import Subject
+from torchrepro.cli.explain import save_patch
 from torchrepro.cli.options import ProbeOptions
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.verdicts import Judgement
 from torchrepro.files import write_atomically
+from torchrepro.labs.edges import explain_edges
 from torchrepro.labs.findings import Finding, cause_is_confirmed
 from torchrepro.labs.lab import Lab
 from torchrepro.labs.running import LabRun
 from torchrepro.labs.timelines import measure_timelines
 from torchrepro.probing.prober import Prober, Result
-from torchrepro.report import index, setups
+from torchrepro.report import explain_report, index, setups
 from torchrepro.report.script_report import script_report
 from torchrepro.stacks.catalogue import releases, releases_between
 from torchrepro.text import one_line
@@ -86,6 +88,9 @@ def _run_lab(options: ProbeOptions, subject: Subject, lab: Lab, wanted: LabOptio
             unmeasured |= point.record is None
             detail = one_line(point.reason, 100) if point.state != "absent" else ""
             progress.note(f"  {timeline.id:<20} {point.release.version:<8} {point.state} {detail}")
+        for found in explain_edges(lab_run, span) if wanted.timeline else ():
+            patch = save_patch(found, folder / "runs", lab.name)
+            progress.note("\n".join([explain_report.sentence(found), *patch]))
     finally:
         if findings and prober.evidence:
             prober.evidence.compact()

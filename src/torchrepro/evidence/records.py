@@ -1,9 +1,8 @@
 """The evidence format. A record holds what happened, never what it means."""
 
-import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue
 
 from torchrepro.files import digest
 
@@ -91,6 +90,6 @@ class Observation(Data):
 
 class Record(Data):
     format: Literal[1] = 1
-    date: datetime.datetime
+    date: AwareDatetime
     setup: Setup
     observation: Observation

@@ -23,6 +23,7 @@ _VOLATILE = re.compile(
     r"|(?P<number>(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)"
 )
 _WILDCARDS = {"place": ".*", "address": r"\w+", "number": r"[-+.\de]+"}
+_ARTICLE = re.compile(r"(?<= )(?:an?|the) ")
 _DISTINCTIVE_LENGTH = 20
 
 
@@ -30,6 +31,7 @@ _DISTINCTIVE_LENGTH = 20
 class Signature:
     patterns: tuple[str, ...]  # several wordings of one bug
     ignore_values: bool = False  # the bug is stated not to depend on what kernels compute
+    derived: bool = False  # nobody chose these words, so an added or dropped article is no change
 
     def __post_init__(self) -> None:
         for pattern in self.patterns:
@@ -45,10 +47,13 @@ class Signature:
 
     def found_in(self, text: str) -> str | None:
         """The line on which a pattern first matches."""
+        searched = _ARTICLE.sub("", text) if self.derived else text
         for pattern in self.patterns:
-            if found := re.search(pattern, text, re.MULTILINE):
-                start = text.rfind("\n", 0, found.end() - 1) + 1
-                return text[start:].partition("\n")[0]
+            wanted = _ARTICLE.sub("", pattern) if self.derived else pattern
+            if found := re.search(wanted, searched, re.MULTILINE):
+                return (
+                    text.split("\n")[searched.count("\n", 0, max(found.end() - 1, 0))] or found[0]
+                )
         return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Observation
@@ -89,7 +90,7 @@ def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
         [*candidates.in_functions, *candidates.outside_functions],
     ):
         levels = levels_of(hunks)
-        if found := find(levels, trials.forward):
+        if found := find(levels, trials.forward, suspects=partial(trials.suspects, "forward")):
             break
     else:
         return
@@ -101,7 +102,8 @@ def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
         return
 
     # Where a bug takes two changes, either removes it, but bringing it back takes both.
-    bringing = find(levels, trials.reverse, start=smallest) or find(levels, trials.reverse)
+    look = partial(find, levels, trials.reverse, suspects=partial(trials.suspects, "reverse"))
+    bringing = look(start=smallest) or look()
     if bringing is None:
         return
     *_, least = bringing, *shrink(bringing, levels, trials.reverse)

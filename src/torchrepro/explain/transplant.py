@@ -48,23 +48,38 @@ class Transplant:
                 )
         return "".join(lines)
 
+    def hunks_around(self, path: str, line: int) -> set[Hunk]:
+        """The hunk that wrote a line of the new file, or else those in the same definition."""
+        ours = {hunk for hunk in self._hunks if hunk.path == path}
+        lines = self._lines(path) if ours else []
+        if not 0 < line <= len(lines):
+            return set()
+        if writer := lines[line - 1][1]:
+            return {writer}
+        definition = Source(path, self._text(path)).definition_at(line)
+        return {hunk for hunk in ours if definition and hunk.definition == definition.key}
+
     def _text(self, path: str) -> str:
-        base, donor = self._pair(path)
-        edits = [
-            (range(line, line), -1, [code + "\n"])
-            for code, line in self._imports.get(path, {}).items()
-        ]
-        for hunk in self._hunks:
-            if hunk.path == path:
-                edits.append(
-                    (hunk.base, hunk.donor.start, donor.lines[hunk.donor.start : hunk.donor.stop])
-                )
-        lines, done = [], 0
-        for old, _, new in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop, edit[1:])):
-            lines += base.lines[done : old.start] + new
-            done = max(done, old.stop)
-        lines += base.lines[done:]
+        lines = [line for line, _ in self._lines(path)]
         return "".join(line.removesuffix("\n") + "\n" for line in lines[:-1]) + "".join(lines[-1:])
+
+    def _lines(self, path: str) -> list[tuple[str, Hunk | None]]:
+        """Each line of the new file, with the hunk that it came from."""
+        base, donor = self._pair(path)
+        edits: list[tuple[range, list[str], Hunk | None]] = [
+            (range(line, line), [code + "\n"], None)
+            for code, line in sorted(self._imports.get(path, {}).items())
+        ]
+        for hunk in sorted(self._hunks, key=_position):
+            if hunk.path == path:
+                edits.append((hunk.base, donor.lines[hunk.donor.start : hunk.donor.stop], hunk))
+        lines: list[tuple[str, Hunk | None]] = []
+        done = 0
+        for old, new, origin in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop)):
+            lines += [(line, None) for line in base.lines[done : old.start]]
+            lines += [(line, origin) for line in new]
+            done = max(done, old.stop)
+        return lines + [(line, None) for line in base.lines[done:]]
 
     def _pair(self, path: str) -> tuple[Source, Source]:
         base, donor = self._base.source(path), self._donor.source(path)

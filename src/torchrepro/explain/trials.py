@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from torchrepro.errors import UnavailableError
+from torchrepro.evidence import tracebacks
 from torchrepro.evidence.verdicts import Verdict
 from torchrepro.explain.hunks import Hunk
 from torchrepro.explain.overlay import overlay_of
@@ -37,6 +38,12 @@ def references(mix: Mix) -> list[str]:
     return list(dict.fromkeys(hunk.reference for hunk in ordered))
 
 
+def references_in(overlay_title: str, donor: str) -> list[str]:
+    """Read them back from the evidence of a transplant from `donor`."""
+    origin, _, listed = overlay_title.partition(": ")
+    return listed.split("; ") if origin == f"from {donor}" else []
+
+
 @dataclass
 class Trials:
     prober: Prober
@@ -60,6 +67,17 @@ class Trials:
     def both(self, mix: Mix) -> Answer:
         answer = self.forward(mix)
         return self.reverse(mix) if answer == "yes" else answer
+
+    def suspects(self, direction: Direction, mix: Mix) -> Mix:
+        """The transplanted lines nearest to where a mix failed in another way."""
+        result = self.results.get((direction, mix))
+        raised = result.record.observation.exception if result and result.record else None
+        transplant = self.transplant(direction, mix)
+        for frame in reversed(tracebacks.frames(raised.traceback if raised else "")):
+            near = transplant.hunks_around(frame.library_file or "", frame.line)
+            if blamed := mix & (near if direction == "forward" else {h.reversed() for h in near}):
+                return blamed
+        return frozenset()
 
     def holds_again(self, direction: Direction, mix: Mix) -> Result | None:
         """A second run of a mix that passed, outside the budget; None unless it passes too."""

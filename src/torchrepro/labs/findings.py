@@ -67,7 +67,7 @@ def missed_facts(predicted: Mapping[str, JsonValue], record: Record) -> list[str
     ]
 
 
-def runs_of(probe: Probe, records: Iterable[Record]) -> list[Record]:
+def runs_of(probe: Probe, records: Iterable[Record], *, transplanted: bool = False) -> list[Record]:
     """The records of this very script, GPU count, order and packages, on any torch."""
 
     def fits(record: Record) -> bool:
@@ -82,7 +82,7 @@ def runs_of(probe: Probe, records: Iterable[Record]) -> list[Record]:
             and gpu.order in (None, probe.gpus.order)
             and probe.gpus.mode in (None, gpu.mode)
             and stack.apex == apex
-            and not stack.overlays
+            and bool(stack.overlays) == transplanted
             and (stack.origin == "host" or pins <= set(stack.extras))
             and (bool(probe.stack.extras) or not stack.extras)
         )

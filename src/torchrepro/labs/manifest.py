@@ -63,6 +63,7 @@ class Timeline(Variant):
     last: str | None = Field(default=None, alias="to")
     precondition: dict[str, JsonValue] = {}
     cause_fact: str | None = None  # true while the cause is there, whether or not it raises
+    explain: bool = False
 
 
 class Citation(Table):

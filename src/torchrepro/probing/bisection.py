@@ -115,7 +115,7 @@ def with_derived_signature(prober: Prober, probe: Probe, point: Point) -> tuple[
             f"The script does not fail on {label}, so there is no signature to take. Check --bad "
             "and --gpus, or give --match."
         )
-    signature = replace(bad.signature, patterns=(derive(seen),))
+    signature = replace(bad.signature, patterns=(derive(seen),), derived=True)
     prober.store.progress.note(f"Signature, from the failure on {label}: {signature.patterns[0]}")
     judgement = judge(result.record, signature)
     return replace(bad, signature=signature), replace(result, judgement=judgement)

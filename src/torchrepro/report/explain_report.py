@@ -30,7 +30,11 @@ def sentence(found: Explanation) -> str:
     removal = f"With {what}, taken from {found.good}, the bug is gone on {found.bad}"
     text = f"Confirmed. {removal}; undoing that on {found.good} brings it back."
     if not found.confirmed:
-        text = f"One direction only. {removal}, but undoing that on {found.good} does not bring it back."
+        other = found.reverse and found.reverse.judgement
+        outcome = "does not bring it back."
+        if other and other.verdict == "inconclusive":
+            outcome = f"is inconclusive: {other.reason}"
+        text = f"One direction only. {removal}, but undoing that on {found.good} {outcome}"
     return text + (" The budget ran out, so less may do." if found.budget_spent else "")
 
 

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import ALIGNMENT_FACT, Record
+from torchrepro.labs.edges import stored_edges
 from torchrepro.labs.findings import Finding, cause_is_confirmed, other_card_runs, stored_findings
 from torchrepro.labs.lab import Lab, is_shipped
 from torchrepro.labs.timelines import stored_timeline
@@ -84,6 +85,7 @@ class LabReport:
             picture=with_picture,
             timelines=self.timelines and lab_timelines.summary_table(self.timelines),
             releases=lab_timelines.releases_table(self.timelines),
+            edges=stored_edges(self.lab, self.records),
             traceback=raised and tracebacks.trimmed(raised.traceback),
             traceback_from=raising and raising.record and _origin(raising, raising.record),
             sections={t: _experiment_table(found) for t, found in sections.items() if found},

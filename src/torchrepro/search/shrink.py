@@ -12,18 +12,24 @@ Levels = Sequence[Sequence[frozenset[Atom]]]
 
 
 def find(
-    levels: Levels[Atom], test: Test[Atom], start: frozenset[Atom] = frozenset()
+    levels: Levels[Atom],
+    test: Test[Atom],
+    start: frozenset[Atom] = frozenset(),
+    suspects: Callable[[frozenset[Atom]], frozenset[Atom]] = lambda mix: frozenset(),
 ) -> frozenset[Atom] | None:
     """A superset of `start` that passes, or None.
 
     Taking everything at once seldom runs, because some changes need the other release's compiled
-    code. So this also grows a mix from the changes that are seen to do no harm.
+    code. So this drops the `suspects` of each mix that breaks, and failing that, grows a mix from
+    the changes that are seen to do no harm.
     """
-    coarsest = levels[0]
-    for group in [frozenset[Atom]().union(*coarsest), *coarsest]:
-        if group - start and test(start | group) == "yes":
-            return start | group
     kept = start
+    for group in [frozenset[Atom]().union(*levels[0]), *levels[0]]:
+        mix = start | group
+        while mix != start and test(mix) == "unclear" and (blamed := (suspects(mix) & mix) - start):
+            mix -= blamed
+        if mix != start and test(mix) == "yes":
+            return mix
     for groups in levels[1:]:
         before = None
         while kept != before:  # one change can make another fit

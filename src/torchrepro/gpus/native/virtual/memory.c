@@ -7,8 +7,10 @@
 #include "virtual.h"
 
 /* Far from where Linux puts anything by itself, so addresses are the same on every run. */
+#ifndef FIRST_ADDRESS
 #define FIRST_ADDRESS ((uintptr_t)0x200000000000)
 #define RANGE_SIZE ((uintptr_t)1 << 40)
+#endif
 #define GRANULE ((size_t)2 << 20) /* a real card's page */
 
 enum { OUT_OF_MEMORY = 2 };

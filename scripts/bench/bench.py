@@ -1,0 +1,41 @@
+"""Measure torchrepro against its speed and memory targets, and print a markdown table.
+
+python scripts/bench/bench.py [warm] [cold] [--script FILE --match REGEX]
+"""
+
+import argparse
+from pathlib import Path
+
+import cold
+import warm
+
+from torchrepro.cli.context import open_store
+from torchrepro.report.markdown import table
+from torchrepro.runners.choice import docker_runner
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/attention_bias.py"
+PARTS = {"warm": warm.measure, "cold": cold.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="warm, cold, or by default both")
+    parser.add_argument("--script", type=Path, default=EXAMPLE, help="one that needs no GPU")
+    parser.add_argument("--match", default="still has a bias")
+    options = parser.parse_args()
+    if not set(options.parts) <= PARTS.keys():
+        parser.error("the parts are warm and cold")
+    store, rows = open_store(), []
+    docker_runner(store)  # makes the base image
+    with store.scratch() as work:
+        for part in options.parts or PARTS:
+            for row in PARTS[part](work, options.script.resolve(), options.match):
+                store.progress.note(f"{row.what}: {row.measured}")
+                rows.append(row)
+    cells = [(row.what, row.measured, row.target, "yes" if row.met else "**no**") for row in rows]
+    print(table(("What", "Measured", "Target", "Met"), cells))
+    raise SystemExit(not all(row.met for row in rows))
+
+
+if __name__ == "__main__":
+    main()

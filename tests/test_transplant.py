@@ -1,0 +1,76 @@
+import subprocess
+import textwrap
+
+from torchrepro.explain.hunks import hunks_between
+from torchrepro.explain.sources import Source, Tree
+from torchrepro.explain.transplant import Transplant
+
+BAD = '''
+from __future__ import annotations
+import os
+
+class Box:
+    def size(self):
+        """Old words."""
+        # an old comment
+        return 1
+
+    def name(self):
+        return "box"
+'''
+GOOD = '''
+from __future__ import annotations
+from .extra import twice, unused
+import os
+
+def _offset():
+    return os.getpid() * 0
+
+class Box:
+    def name(self):
+        """It moved, and gained a docstring."""
+        return "box"
+
+    def _base(self):
+        return 2
+
+    def size(self):
+        """New words,
+        on two lines."""
+        return twice(self._base()) + _offset()
+'''
+
+
+def tree(folder, files):
+    for name, text in {"pkg/__init__.py": "", **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+    return Tree([folder])
+
+
+def test_moves_docstrings_and_comments_make_no_hunks():
+    hunks = hunks_between(Source("m.py", BAD), Source("m.py", GOOD))
+    assert [hunk.definition for hunk in hunks] == ["Box.size", "Box._base"]
+
+
+def test_a_hunk_brings_its_helpers_imports_and_new_modules_and_the_patch_applies(tmp_path):
+    bad = tree(tmp_path / "bad", {"pkg/m.py": BAD})
+    good = tree(tmp_path / "good", {"pkg/m.py": GOOD, "pkg/extra.py": "twice = lambda x: 2 * x"})
+    change = hunks_between(bad.source("pkg/m.py"), good.source("pkg/m.py"))[0]
+
+    patch = Transplant(bad, good, [change], ["pkg/m.py"]).patch()
+
+    assert "unused" not in patch
+    subprocess.run(["git", "apply"], input=patch, text=True, cwd=tmp_path / "bad", check=True)
+    code = "from pkg.m import Box; print(Box().size())"
+    assert subprocess.check_output(["python3", "-c", code], cwd=tmp_path / "bad") == b"4\n"
+
+    undone = Transplant(good, bad, [change.reversed()], ["pkg/m.py"]).files()["pkg/m.py"]
+    assert "return 1" in undone and "New words" in undone
+
+
+def test_paths_from_a_probe_cannot_leave_the_stack(tmp_path):
+    (tmp_path / "secret.py").write_text("x = 1")
+    sources = tree(tmp_path / "site", {})
+    assert sources.source("../secret.py") is None
+    assert sources.source(str(tmp_path / "secret.py")) is None
