@@ -1,4 +1,7 @@
-"""Resuming Adam from a checkpoint loaded onto the GPU. Bug: `state_steps should not be CUDA`."""
+"""Resuming Adam from a checkpoint loaded onto the GPU. Bug: `state_steps should not be CUDA`.
+
+Later releases read the step count back, so on virtual GPUs add --ignore-values.
+"""
 
 import torch
 from torch import nn
@@ -8,6 +11,8 @@ optimizer = torch.optim.Adam(layer.parameters())
 layer(torch.zeros(1, 3).cuda()).sum().backward()
 optimizer.step()
 
-torch.save(optimizer.state_dict(), "optimizer.pt")
-optimizer.load_state_dict(torch.load("optimizer.pt", map_location="cuda"))
+checkpoint = optimizer.state_dict()
+for state in checkpoint["state"].values():  # as torch.load(..., map_location="cuda") would
+    state.update({name: value.cuda() for name, value in state.items() if torch.is_tensor(value)})
+optimizer.load_state_dict(checkpoint)
 optimizer.step()

@@ -39,8 +39,7 @@ def write_lock(name: str, key: str, entries: Sequence[Mapping[str, object]]) -> 
     body = "".join(f"  {{ {row} }},\n" for row in rows)
     text = f"# Written by scripts/refresh_locks.py.\n{key} = [\n{body}]\n"
     write_atomically(LOCKS / f"{name}.toml", text)
-    locks.read_lock.cache_clear()
-    catalogue.releases.cache_clear()
+    locks.read_lock.cache_clear()  # the new lock is read back before this program ends
 
 
 def write_catalogue(releases: Mapping[str, Release]) -> None:

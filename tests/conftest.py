@@ -39,7 +39,9 @@ class Cli:
         return subprocess.Popen(
             [sys.executable, "-m", "torchrepro", *map(str, args)],
             cwd=self.folder,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            env=os.environ
+            | {"TORCHREPRO_DEBUG": "1"}
+            | {name: str(value) for name, value in (env or {}).items()},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -21,7 +21,7 @@ from torchrepro.evidence.records import (
     Setup,
     StackInfo,
 )
-from torchrepro.evidence.signatures import Signature, derive, ending, searchable_text
+from torchrepro.evidence.signatures import Signature, derive, ending
 from torchrepro.evidence.storage import Evidence, parse_line
 from torchrepro.labs.lab import load_lab
 from torchrepro.labs.manifest import parse_manifest
@@ -193,7 +193,7 @@ def failure(message, kind=RuntimeError):
 
 
 def same_bug(one, other):
-    return bool(Signature((derive(one),), derived=True).found_in(searchable_text(other)))
+    return bool(Signature((derive(one),), derived=True).shown_by(other))
 
 
 @given(st.text(st.characters(min_codepoint=32, max_codepoint=126), max_size=80))
@@ -226,3 +226,44 @@ def test_an_error_is_unwrapped_from_its_replica():
 def test_echoed_source_and_script_names_are_not_searched():
     text = 'bug.py:1: UserWarning: careful\n  warn(bug)\n  File "bug.py", line 2, in f\n    bug(\n    ^^^^\nError: x'
     assert "bug" not in tracebacks.without_source(text)
+
+
+def printed(output, exit_code=1):
+    return Observation(exit_code=exit_code, output=output)
+
+
+def unittest_run(error):
+    trace = (
+        f'Traceback (most recent call last):\n  File "t.py", line 5, in test\n    x()\n{error}\n'
+    )
+    return printed(f"E\n{trace}\n-----\nRan 1 test in 0.1s\n\nFAILED (errors=1)\n")
+
+
+def bare_assert(line):
+    trace = f'Traceback (most recent call last):\n  File "t.py", line {line}, in <module>\nAssertionError\n'
+    return Observation(
+        exit_code=1, exception=Raised(type="AssertionError", message="", traceback=trace)
+    )
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (
+            failure("legacy functions are deprecated"),
+            printed("t.py:1: UserWarning: legacy functions are deprecated\n"),
+        ),
+        (printed("the value is 3\n"), printed("the value is 4\n", exit_code=0)),
+        (printed(""), failure("anything else")),
+        (
+            printed("t.py:1: UserWarning: careful\n  warn()\n"),
+            printed("t.py:1: UserWarning: careful\n", 2),
+        ),
+        (unittest_run("RuntimeError: integer division"), unittest_run("AttributeError: no square")),
+        (bare_assert(3), bare_assert(4)),
+    ],
+    ids=["warning", "exit 0", "exit 1", "last line warns", "unittest", "bare assert"],
+)
+def test_a_derived_signature_does_not_take_in_other_outcomes(one, other):
+    assert same_bug(one, one)
+    assert not same_bug(one, other)

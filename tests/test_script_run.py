@@ -104,3 +104,26 @@ def test_bad_usage_names_the_cause(cli, args, words):
     done = cli(*args)
     assert done.returncode == 2
     assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import traceback\ntry:\n    missing\nexcept NameError:\n    traceback.print_exc()",
+        "import multiprocessing as m\np = m.Process(target=lambda: missing)\np.start()\np.join()",
+        "import unittest\nclass T(unittest.TestCase):\n    @unittest.skip('')\n    def test(self): pass\nunittest.main()",
+    ],
+    ids=["caught", "child", "skipped"],
+)
+def test_exit_0_is_not_absent_when_the_script_did_not_get_to_the_bug(cli, text):
+    assert cli.probe(text, "--match=the bug")["verdict"] == "inconclusive"
+
+
+def test_an_error_in_a_finaliser_does_not_spoil_a_clean_run(cli):
+    text = "class A:\n    def __del__(self): missing\nA()"
+    assert cli.probe(text, "--match=the bug")["verdict"] == "absent"
+
+
+def test_a_pasted_message_matches_with_its_brackets(cli):
+    result = cli.probe(MISMATCH, "--match=tensor a (2) must match")
+    assert result["verdict"] == "reproduced"

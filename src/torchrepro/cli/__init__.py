@@ -1,6 +1,7 @@
 """The command line: parsing and printing only."""
 
 import errno
+import os
 import signal
 import sys
 
@@ -22,6 +23,11 @@ def main() -> None:
     except OSError as error:
         step = "Free some space" if error.errno == errno.ENOSPC else "Correct that"
         _fail(f"{error}. {step}, then run the same command again.", UnavailableError.exit_code)
+    except Exception as error:  # Python would exit 1, which means "reproduced"
+        if os.environ.get("TORCHREPRO_DEBUG"):
+            raise
+        advice = "Please report it, with the output under TORCHREPRO_DEBUG=1."
+        _fail(f"internal error: {error!r}. {advice}", UnavailableError.exit_code)
     except SystemExit as ending:
         if ending.code == 128 + signal.SIGINT:
             print("Interrupted. Finished probes are kept.", file=sys.stderr)

@@ -54,6 +54,8 @@ def open_store() -> Store:
 def overrides_from(options: StackOptions) -> Overrides:
     if sum(map(bool, (options.torch, options.stack, options.wheel))) > 1:
         raise UsageError("--torch, --stack and --wheel each choose the stack. Give only one.")
+    if options.gpus and options.gpu == "none":
+        raise UsageError("--gpus asks for GPUs and --gpu none for none. Drop one.")
     stack = None
     if options.torch:
         stack = StackSpec(catalogue.find_release(options.torch))
@@ -134,8 +136,8 @@ def open_prober(options: ProbeOptions, subject: Subject, evidence: Path, *, fres
 
 
 def evidence_path(folder: Path, name: str) -> Path:
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file. Give --out a folder.")
+    if file := next(filter(Path.is_file, [folder, *folder.parents]), None):
+        raise UsageError(f"{file} is a file. Give --out a folder.")
     return folder / f"{name}{SUFFIX}"
 
 

@@ -62,6 +62,22 @@ def without_library_source(text: str) -> str:
     return _LIBRARY_ECHO.sub(lambda found: found[1] or found[4], text)
 
 
+def without_warnings(text: str) -> str:
+    """Takes what `without_source` gave."""
+    return re.sub(r"(?m)^\d+: \w*Warning: .*\n?", "", text)
+
+
+def last_printed_error(output: str) -> Raised | None:
+    """An error that a test runner, a child or a handler printed, and did not raise further."""
+    # Python prints these for finalisers, often at shutdown, and carries on.
+    text = re.sub(r"(?m)^Exception ignored .*\nTraceback.*\n(?: .*\n)+.*", "", output)
+    start = text.rfind("Traceback (most recent call last)")
+    kind, message = root_error(Raised(type="", message=text[start:], traceback=""))
+    if start < 0 or not kind:
+        return None
+    return Raised(type=kind, message=message.partition("\n")[0], traceback=text[start:])
+
+
 def root_error(raised: Raised) -> tuple[str, str]:
     """The type and message of the error itself, from inside any worker's wrapping."""
     lines = without_source(raised.message).split("\n")

@@ -1,13 +1,20 @@
 """Which changes to try: those in code that the script ran, nearest to the failure first."""
 
-from collections.abc import Callable, Hashable, Iterable
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import Observation
-from torchrepro.explain.hunks import WHOLE_FILE, Hunk, hunks_between
+from torchrepro.evidence.signatures import ending
+from torchrepro.explain.hunks import WHOLE_FILE, Hunk, addition, hunks_between
 from torchrepro.explain.sources import Function, Tree
 from torchrepro.search.shrink import Levels
+
+_MISSING_NAME = (
+    r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'",
+    r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'",
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,16 @@ def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observa
             elif not isinstance(definition.node, Function):
                 outside.append(hunk)
     ran.sort(key=lambda hunk: rank.get((hunk.path, hunk.definition), len(rank)))
-    return Candidates(files, ran, outside)
+    return Candidates(files, [*_missing_names(bad, good, on_bad), *ran], outside)
+
+
+def _missing_names(bad: Tree, good: Tree, on_bad: Observation) -> Iterator[Hunk]:
+    """A name that a module lacks runs no code, so no trace would find it."""
+    for pattern in _MISSING_NAME:
+        if found := re.search(pattern, ending(on_bad)):
+            ours, theirs = bad.module(found["module"]), good.module(found["module"])
+            if ours and theirs and ours.path == theirs.path:
+                yield from (addition(each, ours, theirs) for each in theirs.binding(found["name"]))
 
 
 def levels_of(hunks: Iterable[Hunk]) -> Levels[Hunk]:

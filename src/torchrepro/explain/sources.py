@@ -65,22 +65,34 @@ class Source:
         around = [each for each in self.definitions.values() if line - 1 in each.lines]
         return around[-1] if around else None
 
-    def binding(self, name: str) -> list[Definition]:
-        """What gives the module this name."""
-        return [
-            each for each in self.definitions.values() if not each.parent and name in each.names
-        ]
+    def binding(self, name: str, parent: str = "") -> list[Definition]:
+        """What gives the module, or one of its classes, this name."""
+        return [d for d in self.definitions.values() if d.parent == parent and name in d.names]
+
+    @cached_property
+    def attributes(self) -> set[str]:
+        """The names that it defines anywhere, or assigns to an object."""
+        nodes = ast.walk(self.tree) if self.tree else ()
+        assigned = {
+            node.attr
+            for node in nodes
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        }
+        return assigned.union(*(each.names for each in self.definitions.values()))
+
+    def _name_of(self, node: ast.stmt) -> str:
+        is_named = isinstance(node, Function | ast.ClassDef | ast.Assign | ast.AnnAssign)
+        names = ", ".join(sorted(bound_names(node))) if is_named else ""
+        return names or self.lines[node.lineno - 1].strip()
 
     def _definitions(self, body: Sequence[ast.stmt], parent: str) -> Iterator[Definition]:
-        seen: Counter[str] = Counter()
-        for node in body:
-            if _is_text(node):
-                continue
-            name = self.lines[node.lineno - 1].strip()
-            if isinstance(node, Function | ast.ClassDef | ast.Assign | ast.AnnAssign):
-                name = ", ".join(sorted(bound_names(node))) or name
-            seen[name] += 1
-            key = (f"{parent}." if parent else "") + name + (f" #{seen[name]}" * (seen[name] > 1))
+        statements = [node for node in body if not _is_text(node)]
+        names = [self._name_of(node) for node in statements]
+        # Repeats are numbered from the end: of several overloads, the last is the real one.
+        left = Counter(names)
+        for node, name in zip(statements, names, strict=True):
+            key = (f"{parent}." if parent else "") + name + (f" #{left[name]}" * (left[name] > 1))
+            left[name] -= 1
             yield Definition(key, parent, _span(node), node)
             if isinstance(node, ast.ClassDef) and node.body[0].lineno > node.lineno:
                 yield from self._definitions(node.body, key)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from difflib import unified_diff
 
 from torchrepro.explain.hunks import Hunk, addition
-from torchrepro.explain.sources import Definition, Import, Source, Tree, bound_by, parse
+from torchrepro.explain.sources import Definition, Function, Import, Source, Tree, bound_by, parse
 
 
 class Transplant:
@@ -97,16 +97,18 @@ class Transplant:
                 continue
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 self._need_name(hunk.path, node.id)
+                if definition and definition.parent and not isinstance(definition.node, Function):
+                    self._need_name(hunk.path, node.id, definition.parent)
             elif isinstance(node, ast.Attribute):
                 self._need_attribute(node.attr)
             elif isinstance(node, Import):
                 self._need_modules(hunk.path, node)
 
-    def _need_name(self, path: str, name: str) -> None:
+    def _need_name(self, path: str, name: str, parent: str = "") -> None:
         base, donor = self._base.source(path), self._donor.source(path)
-        if not base or not donor or base.binding(name):
+        if not base or not donor or base.binding(name, parent):
             return
-        for definition in donor.binding(name):
+        for definition in donor.binding(name, parent):
             if isinstance(definition.node, Import):
                 self._add_import(base, donor, definition, name)
             elif definition.key not in base.definitions:
@@ -115,7 +117,7 @@ class Transplant:
     def _need_attribute(self, name: str) -> None:
         """By name alone, since types are not known; so only if nothing nearby has that name."""
         pairs = [self._pair(path) for path in self._nearby]
-        if any(name in each.names for base, _ in pairs for each in base.definitions.values()):
+        if any(name in base.attributes for base, _ in pairs):
             return
         for base, donor in pairs:
             for each in donor.definitions.values():

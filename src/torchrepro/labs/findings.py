@@ -87,7 +87,8 @@ def runs_of(probe: Probe, records: Iterable[Record], *, transplanted: bool = Fal
             and (bool(probe.stack.extras) or not stack.extras)
         )
 
-    return [record for record in records if fits(record)]
+    wanted = probe.script.info.digest
+    return [record for record in records if record.setup.script.digest == wanted and fits(record)]
 
 
 def on_release(record: Record, release: object) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ SHIPPED = ("lstm-o1", "gru-flatten", "dp-o2", "half-misaligned", "gpt2-o3")
 class Lab:
     folder: Path
     manifest: Manifest
+    # Scripts are read once, so that an edit during a run cannot change it halfway.
+    _probes: dict[str, Probe] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -69,6 +71,12 @@ class Lab:
         return path
 
     def probe(self, variant: Variant) -> Probe:
+        key = variant.model_dump_json()
+        if key not in self._probes:
+            self._probes[key] = self._make_probe(variant)
+        return self._probes[key]
+
+    def _make_probe(self, variant: Variant) -> Probe:
         def setting(name: str) -> Any:
             own = getattr(variant, name)
             return getattr(self.manifest, name) if own is None else own

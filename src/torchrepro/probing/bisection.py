@@ -72,7 +72,7 @@ def bisect(prober: Prober, probe: Probe, axis: Axis, search: Search) -> Bisectio
     for index in range(len(axis.points)):
         if known := prober.recall(bisection.probe_at(index)) or (index == search.bad and first):
             bisection.results[index] = known
-    if stored := sum(runs[0].reused for runs in bisection.results.values()):
+    if stored := len(bisection.results) - sum(not each.reused for each in first):
         progress.note(f"Stored evidence covers {stored} of {len(axis.points)} {axis.unit}s.")
 
     is_stored = _stored_test(prober, axis)

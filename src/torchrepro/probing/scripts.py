@@ -9,7 +9,7 @@ import tokenize
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 from warnings import catch_warnings
 
@@ -61,6 +61,8 @@ def load_script(
     """
     if not path.is_file():
         raise UsageError(f"There is no script {path}. Check the path.")
+    if path.suffix == ".ipynb":
+        raise UsageError(f"{path} is a notebook. Export it: jupyter nbconvert --to script")
     folder = path.resolve().parent
     files = _Files(path)
     main = path.resolve().name
@@ -72,7 +74,10 @@ def load_script(
     while waiting:
         modules, literals = _references(files[waiting.pop()])
         imports |= modules
-        named = [folder / text for text in literals if _is_plain_relative(text)]
+        plain = [text for text in literals if _is_plain_relative(text)]
+        # os.path.join("data", "a.txt") names a file in two strings.
+        parents = [folder, *(folder / text for text in plain if (folder / text).is_dir())]
+        named = [parent / text for parent in parents for text in plain]
         dotted = {text.partition(".")[0] for text in literals if re.fullmatch(r"[\w.]+", text)}
         local = (modules | dotted) - {"torch", "", *provided}
         for file in sorted({*named, *(f for name in local for f in _module_files(folder, name))}):
@@ -121,6 +126,7 @@ def _plain_source(data: bytes, path: Path) -> bytes:
     return data
 
 
+@lru_cache(maxsize=256)
 def _references(source: bytes) -> tuple[set[str], set[str]]:
     """The top-level modules that a file imports, and its short string literals."""
     try:

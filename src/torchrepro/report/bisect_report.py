@@ -53,6 +53,13 @@ def cautions(bisection: Bisection) -> list[str]:
         for index in (edges.good_before, edges.good_after):
             if index is not None and len(samples[index]) < needed:
                 notes.append(f"{label(index)} may have it too. Check with --repeat {needed}.")
+    bad = [index for index in sorted(samples) if combined(samples[index]) == "reproduced"]
+    quiet = [str(label(index)) for index in bad if _exit_code(bisection, index) == 0]
+    if 0 < len(quiet) < len(bad):
+        notes.append(
+            f"On {', '.join(quiet)} the words appear but the script exits 0, as with a warning. "
+            "To count only the error, put its type in --match."
+        )
     own = edges and {(edges.good_before, edges.first_bad), (edges.last_bad, edges.good_after)}
     for older, newer in transitions(samples):
         if (older, newer) not in (own or ()):
@@ -121,6 +128,11 @@ def _not_found(bisection: Bisection) -> str:
         f"{axis.points[-1].label}"
         + (f"; {unclear} of {len(verdicts)} gave no verdict." if unclear else ".")
     )
+
+
+def _exit_code(bisection: Bisection, index: int) -> int | None:
+    record = bisection.deciding(index).record
+    return record.observation.exit_code if record else None
 
 
 def _failed_in_other_words(bisection: Bisection, index: int) -> bool:

@@ -8,6 +8,7 @@ from torchrepro.labs.timelines import Point
 from torchrepro.report.markdown import code, prose, table
 from torchrepro.report.picture import Lane
 from torchrepro.report.setups import modes_used
+from torchrepro.stacks.catalogue import releases
 
 _PRESENT = ("reproduced", "precondition")
 _WORDS = {"precondition": "precondition seen", "dormant": "no error, cause still there"}
@@ -44,10 +45,9 @@ class Measured:
         last = self.probed[self._present[-1]].release.version
         later = [p for p in self.probed[self._present[-1] + 1 :] if p.state != "inconclusive"]
         if not later:
-            newest = last == self.points[-1].release.version and not self.timeline.last
-            return f"never: still there in {last}" + (
-                "" if newest else ", the newest with a verdict"
-            )
+            if last == releases()[-1].version:
+                return f"never: still there in {last}"
+            return f"not seen: last reproduced on {last}, with no verdict after it"
         if dormant := [point for point in later if point.state == "dormant"]:
             return (
                 f"no error after {last}, but the cause is still there in "

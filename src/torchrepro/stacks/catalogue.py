@@ -43,6 +43,7 @@ def parse_version(text: str) -> Version:
         raise UsageError(f"{text!r} is not a version. Write it like 1.4 or 1.4.0.") from None
 
 
+@cache
 def matching_releases(text: str) -> list[Release]:
     """The releases that `1`, `1.4`, `v1.4.0` or `1.4.0+cu101` can mean, oldest first."""
     if text.strip() in ("current", "latest"):
@@ -71,8 +72,9 @@ def find_release(text: str) -> Release:
 def releases_between(first: str | None, last: str | None) -> list[Release]:
     """Both ends included. By default from the oldest on PyPI, since older ones have no hash."""
     on_pypi = [release for release in releases() if not release.url]
-    start = releases().index(matching_releases(first)[0] if first else on_pypi[0])
-    end = releases().index(find_release(last) if last else on_pypi[-1])
+    versions = [release.version for release in releases()]
+    start = versions.index((matching_releases(first)[0] if first else on_pypi[0]).version)
+    end = versions.index((find_release(last) if last else on_pypi[-1]).version)
     if start > end:
         raise UsageError(f"{releases()[start].version} is newer than {last}. Swap or widen them.")
     return list(releases()[start : end + 1])
@@ -87,6 +89,7 @@ def named_release(name: str) -> Release:
     return find_release(name.removeprefix("torch-"))
 
 
+@cache
 def apex_for(torch: str) -> Apex | None:
     """The packaged apex that fits a torch version; None where no apex of the time can be had."""
     fitting = [apex for apex in apex_locks() if Version(apex.since_torch) <= parse_version(torch)]

@@ -4,7 +4,6 @@ Installs run in a process of their own (`python -m`), so that they can be stoppe
 rattler's memory is given back.
 """
 
-import asyncio
 import os
 import sys
 from pathlib import Path
@@ -80,6 +79,8 @@ async def _install(series: str, target: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    import asyncio
+
     status = 0
     try:
         asyncio.run(_install(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))

@@ -55,9 +55,11 @@ def torch_lock(version: str) -> list[Wheel]:
     return [Wheel(**entry) for entry in read_lock(f"torch-{version}")["wheels"]]
 
 
+@cache
 def python_lock(series: str) -> list[CondaPackage]:
     return [CondaPackage(**entry) for entry in read_lock(f"python-{series}")["packages"]]
 
 
+@cache
 def apex_locks() -> list[Apex]:
     return [Apex(**entry) for entry in read_lock("apex")["apex"]]
