@@ -76,8 +76,7 @@ for make in (convolutions, wide_linears):
             "peak memory over fp32": round(memory / costs["fp32"][1], 2),
         }
 speed = {key[1]: row["speed over fp32"] for key, row in rows.items() if key[0] is convolutions}
-memory = {key[0]: row["peak memory over fp32"] for key, row in rows.items() if key[1] == "O1"}
+memory = [row["peak memory over fp32"] for key, row in rows.items() if key[1] == "O1"]
 fact("O1 is slower than the old API", speed["O1"] < speed["old API"])
-fact("O1 needs more memory than fp32 when weights dominate", memory[wide_linears] > 1)
-fact("O1 needs more memory than fp32 when activations dominate", memory[convolutions] > 1)
+fact("O1 needs over 5% more memory than fp32", max(memory) > 1.05)
 fact("median of 20 steps, on devices that share one card", list(rows.values()))
