@@ -11,9 +11,12 @@ if "--shift" in sys.argv:
     # What DataParallel does to the weight: a slice that starts 2 bytes into a buffer.
     buffer = torch.cat([conv.weight.new_zeros(1), conv.weight.detach().flatten()])
     conv.weight.data = buffer[1:].view_as(conv.weight)
-    conv(batch)
+    model = conv
 else:
     model = nn.Sequential(conv)
     model.odd = nn.Parameter(conv.weight.new_zeros(1))  # broadcast ahead of the weight
-    nn.DataParallel(model, device_ids=[0, 1])(batch)
-torch.cuda.synchronize()
+    model = nn.DataParallel(model, device_ids=[0, 1])
+try:
+    model(batch)
+finally:  # the fault is asynchronous, and another thread can meet it first under another name
+    torch.cuda.synchronize()

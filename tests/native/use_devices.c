@@ -20,8 +20,8 @@ static void *drive(void *argument) {
         CALL(cudaMalloc, (void **, size_t), &memory, sizeof values);
         CALL(cudaEventCreate, (void **), &event);
         CALL(cudaMemcpy, (void *, const void *, size_t), memory, values, sizeof values);
-        CALL(ncclAllReduce, (const void *, void *, size_t, int, int, void *, void *), memory, memory,
-             COUNT, FLOAT32, 0, communicators[rank], NULL);
+        CALL(ncclAllReduce, (const void *, void *, size_t, int, int, void *, void *), memory,
+             memory, COUNT, FLOAT32, 0, communicators[rank], NULL);
         CALL(cudaLaunchKernel, (void *), NULL);
         CALL(cudaMemcpy, (void *, const void *, size_t), values, memory, sizeof values);
         assert(values[0] == 0 + 1 + 2 + 3);

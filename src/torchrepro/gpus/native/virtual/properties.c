@@ -1,4 +1,4 @@
-/* What a virtual card says about itself: a V100's limits up to CUDA 10, an A100's capability after. */
+/* What a virtual card says it is: a V100's limits up to CUDA 10, an A100's capability after. */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>

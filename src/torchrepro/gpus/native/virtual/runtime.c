@@ -56,7 +56,8 @@ STAND_IN(cudaLaunchHostFunc, UNUSED void *stream, void callback(void *), void *d
 /* A script must not rely on this. DistributedDataParallel asks too, but only for its log. */
 STAND_IN(cudaEventElapsedTime, float *milliseconds) {
     Dl_info caller;
-    if (!dladdr(__builtin_return_address(0), &caller) || !strstr(caller.dli_fname, "libtorch_cuda")) {
+    if (!dladdr(__builtin_return_address(0), &caller) ||
+        !strstr(caller.dli_fname, "libtorch_cuda")) {
         report("readback", "the time between two CUDA events");
     }
     *milliseconds = 0;
