@@ -50,6 +50,8 @@ def test_files_as_editors_save_them(tmp_path, form):
     [
         ("torch = 1.10", 'Put torch in quotes: "1.10"'),
         ("torch = 1.4.0", 'Write torch = "1.4.0"'),
+        ('torch\xa0= "1.4"', "in place of the no-break space"),
+        ("torch = \u201c1.4\u201d", "in place of the left double quotation mark"),
         ('torch = "1.4"\ngpu = 2', "Unknown key 'gpu'. Did you mean gpus?"),
         ('torch = "1.44"', "1.13.1 and 2.0.0"),
         ('torch = "1.4"\napex = "2020"', "Did you mean 2020-02?"),

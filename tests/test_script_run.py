@@ -127,3 +127,11 @@ def test_an_error_in_a_finaliser_does_not_spoil_a_clean_run(cli):
 def test_a_pasted_message_matches_with_its_brackets(cli):
     result = cli.probe(MISMATCH, "--match=tensor a (2) must match")
     assert result["verdict"] == "reproduced"
+
+
+def test_words_that_the_terminal_cannot_encode_do_not_change_the_verdict(cli):
+    cli.write("script.py", "raise ValueError('caf\\xe9 \\u2603')")
+    arguments = ("run", "script.py", "--torch=1.4", "--runner=local", "--match=ValueError")
+    done = cli(*arguments, env={"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 1
+    assert "caf\\xe9 \\u2603" in done.stdout

@@ -1,6 +1,7 @@
 """The command line: parsing and printing only."""
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ def main() -> None:
         _fail("torchrepro runs on Linux and macOS. On Windows, run it inside WSL 2.", 125)
     from torchrepro.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a script's words may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
         signal.signal(number, signal.default_int_handler)
     try:

@@ -46,7 +46,7 @@ def explain(prober: Prober, probe: Probe, good: Point, bad: Point, budget: int) 
         candidates = find_candidates(bad_side.tree, good_side.tree, on_bad, on_good)
         hunks = [*candidates.in_functions, *candidates.outside_functions]
         prober.store.progress.note(
-            f"{count_of(len(hunks), 'hunk')} differ between {bad.label} and {good.label} in the "
+            f"From {bad.label} to {good.label}: {count_of(len(hunks), 'hunk')} in the "
             f"{count_of(len(candidates.files), 'file')} that the script ran."
         )
         trials = Trials(prober, bad_side, good_side, candidates.files, budget)

@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -104,9 +105,7 @@ def parse_manifest(data: bytes, where: str) -> Manifest:
     try:
         table = tomllib.loads(text, parse_float=_Unquoted)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        bare = re.search(r"^\s*(\w+)\s*=\s*(v?\d+\.\d+[\w.+]*)\s*$", text, re.MULTILINE)
-        hint = f'Write {bare[1]} = "{bare[2]}".' if bare else "Correct it there."
-        raise UsageError(f"{where} is not valid TOML: {error}. {hint}") from None
+        raise UsageError(f"{where} is not valid TOML: {error}. {_toml_hint(text)}") from None
     for each in [table, *_subtables(table)]:
         if isinstance(each.get("match"), str):
             each["match"] = [each["match"]]
@@ -115,6 +114,15 @@ def parse_manifest(data: bytes, where: str) -> Manifest:
     except ValidationError as error:
         problems = dict.fromkeys(map(_explained, error.errors()))
         raise UsageError(f"{where}: {' '.join(problems)}") from None
+
+
+def _toml_hint(text: str) -> str:
+    if bare := re.search(r"^\s*(\w+)\s*=\s*(v?\d+\.\d+[\w.+]*)\s*$", text, re.MULTILINE):
+        return f'Write {bare[1]} = "{bare[2]}".'
+    # What a web page or a word processor leaves where TOML wants a plain space or quote.
+    if pasted := re.search(r"^[\w =]*([\xa0\u2018\u201c])", text, re.MULTILINE):
+        return f"Type a plain character in place of the {unicodedata.name(pasted[1]).lower()}."
+    return "Correct it there."
 
 
 class _Unquoted(float):

@@ -121,7 +121,7 @@ class LabReport:
             text = f"**Verdict: {verdict}** on {plain(setups.where(reported.record))}: {words}"
         if raising and raising is not reported and raising.record:
             text += (
-                f" The same error was raised by experiment {code(raising.experiment.id)} on "
+                f" The bug's error was raised by experiment {code(raising.experiment.id)} on "
                 f"{plain(setups.where(raising.record))}."
             )
         return text

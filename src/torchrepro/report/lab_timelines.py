@@ -28,14 +28,22 @@ class Measured:
         return [index for index, point in enumerate(self.probed) if point.state in _PRESENT]
 
     @property
+    def _subject(self) -> str:
+        """A precondition must not read as the fault itself."""
+        raised = any(point.state == "reproduced" for point in self.probed)
+        return "" if raised else "precondition only: "
+
+    @property
     def appeared(self) -> str:
         if not self._present:
+            if dormant := [p.release.version for p in self.probed if p.state == "dormant"]:
+                return f"no error, but the cause is there from {dormant[0]} to {dormant[-1]}"
             return "not seen on any release that was run"
         first = self.probed[self._present[0]].release.version
         before = [p for p in self.probed[: self._present[0]] if p.state in ("absent", "dormant")]
         if before:
-            return f"after {before[-1].release.version}, by {first}"
-        return f"by {first}, the oldest release with a verdict"
+            return f"{self._subject}after {before[-1].release.version}, by {first}"
+        return f"{self._subject}by {first}, the oldest release with a verdict"
 
     @property
     def fixed(self) -> str:
@@ -46,14 +54,14 @@ class Measured:
         later = [p for p in self.probed[self._present[-1] + 1 :] if p.state != "inconclusive"]
         if not later:
             if last == releases()[-1].version:
-                return f"never: still there in {last}"
-            return f"not seen: last reproduced on {last}, with no verdict after it"
+                return f"{self._subject}never, and still there in {last}"
+            return f"{self._subject}still there in {last}, the newest release with a verdict"
         if dormant := [point for point in later if point.state == "dormant"]:
             return (
                 f"no error after {last}, but the cause is still there in "
                 f"{dormant[-1].release.version}"
             )
-        return f"after {last}, by {later[0].release.version}"
+        return f"{self._subject}after {last}, by {later[0].release.version}"
 
     def lane(self, title: str | None = None) -> Lane:
         states = {point.release.version: point.state for point in self.points}
