@@ -69,6 +69,23 @@ def test_a_hunk_brings_its_helpers_imports_and_new_modules_and_the_patch_applies
     assert "return 1" in undone and "New words" in undone
 
 
+def test_a_decorator_brings_the_member_of_its_class_that_it_names(tmp_path):
+    old = "class Box:\n    def size(self):\n        return 1\n"
+    new = old.replace(
+        "    def", "    def _twice(f):\n        return lambda s: 2 * f(s)\n\n    @_twice\n    def"
+    )
+    bad, good = (
+        tree(tmp_path / "bad", {"pkg/m.py": old}),
+        tree(tmp_path / "good", {"pkg/m.py": new}),
+    )
+    change = hunks_between(bad.source("pkg/m.py"), good.source("pkg/m.py"))[0]
+
+    names = {}
+    exec(Transplant(bad, good, [change], []).files()["pkg/m.py"], names)
+
+    assert names["Box"]().size() == 2
+
+
 def test_paths_from_a_probe_cannot_leave_the_stack(tmp_path):
     (tmp_path / "secret.py").write_text("x = 1")
     sources = tree(tmp_path / "site", {})

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from difflib import unified_diff
 
 from torchrepro.explain.hunks import Hunk, addition
-from torchrepro.explain.sources import Definition, Function, Import, Source, Tree, bound_by, parse
+from torchrepro.explain.sources import Definition, Import, Source, Tree, bound_by, parse
 
 
 class Transplant:
@@ -17,9 +17,7 @@ class Transplant:
         """`nearby` are the files in which to look for a method that new lines call."""
         self._base, self._donor, self._nearby = base, donor, nearby
         self._hunks: set[Hunk] = set()
-        self._imports: dict[str, dict[str, int]] = defaultdict(
-            dict
-        )  # path -> line of code -> where
+        self._imports: dict[str, dict[str, int]] = defaultdict(dict)  # path -> code -> line
         self._new_files: dict[str, str] = {}
         for hunk in sorted(hunks, key=_position):
             self._add(hunk)
@@ -97,7 +95,8 @@ class Transplant:
                 continue
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 self._need_name(hunk.path, node.id)
-                if definition and definition.parent and not isinstance(definition.node, Function):
+                # All but a method's body sees the class's names: decorators and defaults too.
+                if definition and definition.parent and node.lineno - 1 in definition.own_parts[0]:
                     self._need_name(hunk.path, node.id, definition.parent)
             elif isinstance(node, ast.Attribute):
                 self._need_attribute(node.attr)
