@@ -47,7 +47,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Measure speed and memory against their targets; about ten minutes."""
+    """Measure speed and memory against their targets; about 15 minutes."""
     install(session)
     session.run("python", "scripts/bench/bench.py", *session.posargs)
 

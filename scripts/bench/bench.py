@@ -4,6 +4,7 @@ python scripts/bench/bench.py [warm] [cold] [--script FILE --match REGEX]
 """
 
 import argparse
+import os
 from pathlib import Path
 
 import cold
@@ -25,6 +26,7 @@ def main() -> None:
     options = parser.parse_args()
     if not set(options.parts) <= PARTS.keys():
         parser.error("the parts are warm and cold")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run compiles torchrepro anew
     store, rows = open_store(), []
     docker_runner(store)  # makes the base image
     with store.scratch() as work:

@@ -37,14 +37,14 @@ def medians(*measures: Callable[[], float], rounds: int) -> list[float]:
 
 
 def peak_megabytes(arguments: Command, env: Mapping[str, str] | None = None) -> float:
-    """Of the torchrepro process itself."""
+    """Of the torchrepro process itself. getrusage would count the process that forked it."""
     code = (
-        "import atexit, resource, runpy\n"
-        "atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))\n"
+        "import atexit, runpy\n"
+        "atexit.register(lambda: print(open('/proc/self/status').read()))\n"
         "runpy.run_module('torchrepro')"
     )
     command: Command = [sys.executable, "-c", code, *arguments]
     done = subprocess.run(command, env=os.environ | dict(env or {}), capture_output=True, text=True)
     if "torch 1.4.0" not in done.stdout:
         raise SystemExit(f"The probe did not run:\n{done.stdout}{done.stderr}")
-    return int(done.stdout.split()[-1]) * 1024 / 1e6
+    return int(done.stdout.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

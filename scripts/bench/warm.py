@@ -23,7 +23,7 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
         bare = ["docker", "run", "--rm", "--network=none", *mounts, f"-v{script}:/s.py:ro"]
         bare += ["-ePYTHONPATH=/site", BASE_IMAGE, "/python/bin/python", "/s.py"]
         run = [*TORCHREPRO, "run", str(script), "--torch=1.4", "--fresh", *options]
-        ours, theirs = medians(lambda: seconds(run), lambda: seconds(bare), rounds=9)
+        ours, theirs = medians(lambda: seconds(run), lambda: seconds(bare), rounds=21)
     yield Row(
         "`run --fresh` on a stored stack, against `docker run --network=none`",
         f"{ours:.2f} s against {theirs:.2f} s: {ours / theirs:.2f} times",

@@ -1,6 +1,8 @@
 """The command line: parsing and printing only."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -13,6 +15,10 @@ from torchrepro.text import printable
 def main() -> None:
     if sys.platform == "win32":
         _fail("torchrepro runs on Linux and macOS. On Windows, run it inside WSL 2.", 125)
+    # Imports make many objects and no garbage; looking for it took a tenth of a short run.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # spares a scan of every package
     from torchrepro.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a script's words may not fit the locale

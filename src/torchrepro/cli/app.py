@@ -9,6 +9,7 @@ from typer import Argument, Option
 from torchrepro.cli.options import (
     AxisOptions,
     Json,
+    LabOptions,
     ProbeOptions,
     ScriptArgs,
     StackOptions,
@@ -47,7 +48,7 @@ def run(
     """Run a lab with its experiments, or a script once."""
     from torchrepro.cli import run as work
 
-    lab_options = work.LabOptions(only or [], timeline, first, last, allow_missing)
+    lab_options = LabOptions(only or [], timeline, first, last, allow_missing)
     raise typer.Exit(work.run(options, target, args or [], lab_options))
 
 

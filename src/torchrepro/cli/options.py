@@ -1,7 +1,7 @@
 """The options that the probing commands share. Nothing slow is imported here."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -80,6 +80,15 @@ class AxisOptions(ProbeOptions):
         str | None, Option(metavar="ID", help="Lab: this experiment or timeline, not its script.")
     ] = None
     budget: Annotated[int, Option(min=1, metavar="N", help="Probes for each explanation.")] = 150
+
+
+@dataclass(frozen=True)
+class LabOptions:
+    only: Sequence[str] = ()
+    timeline: bool = False
+    first: str | None = None
+    last: str | None = None
+    allow_missing: bool = False
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:

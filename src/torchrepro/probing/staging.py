@@ -96,7 +96,7 @@ class Stage:
         supervisor = self.inside / "supervisor.py"
         with locked(host / "lock"):
             yield self.job(
-                [self.python, "-I", "-B", supervisor, inside / "job.json"], {"LANG": "C.UTF-8"}
+                [self.python, "-ISB", supervisor, inside / "job.json"], {"LANG": "C.UTF-8"}
             )
 
     def own_paths(self) -> dict[str, str]:

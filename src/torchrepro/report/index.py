@@ -18,13 +18,13 @@ from torchrepro.stacks.catalogue import releases
 _INDEX_MARK = "`torchrepro report` writes these pages"
 
 
-def labs_with_evidence(folder: Path) -> list[Lab]:
-    labs = []
+def labs_with_evidence(folder: Path, loaded: Sequence[Lab] = ()) -> list[Lab]:
+    labs = {lab.name: lab for lab in loaded}
     for name, path in lab_folders().items():
-        if (folder / f"{name}{SUFFIX}").exists():
+        if name not in labs and (folder / f"{name}{SUFFIX}").exists():
             with suppress(UsageError):  # one broken manifest must not stop the other reports
-                labs.append(load_lab(path))
-    return labs
+                labs[name] = load_lab(path)
+    return [labs[name] for name in sorted(labs)]
 
 
 def write_reports(labs: Sequence[Lab], folder: Path, progress: Progress) -> list[Path]:
@@ -48,8 +48,8 @@ def _contents(path: Path) -> str | None:
 
 
 def _all_files(labs: Sequence[Lab], folder: Path, progress: Progress) -> dict[Path, str]:
-    indexed = {lab.name: lab for lab in [*labs_with_evidence(folder), *labs]}
-    reports = {name: load_report(lab, folder, progress) for name, lab in indexed.items()}
+    indexed = labs_with_evidence(folder, labs)
+    reports = {lab.name: load_report(lab, folder, progress) for lab in indexed}
     files: dict[str, str] = {}
     for lab in labs:
         files |= _report_files(reports[lab.name])

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from html import escape
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from torchrepro.text import one_line, printable
+
+if TYPE_CHECKING:
+    import jinja2
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#+=-](?![\d])|(?<=^\d)\.(?= )")
 
@@ -52,12 +54,18 @@ def value(fact: object) -> str:
 
 
 def render(template: str, **context: object) -> str:
-    text = _environment().get_template(template).render(**context)
+    text = load_template(template).render(**context)
     return text.strip("\n") + "\n"
 
 
+def load_template(name: str) -> "jinja2.Template":
+    return _environment().get_template(name)
+
+
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # slow to load, and not needed until a probe has ended
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("torchrepro.report"),
         autoescape=jinja2.select_autoescape(["svg.j2"]),

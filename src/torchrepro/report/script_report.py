@@ -7,13 +7,14 @@ from torchrepro.probing.prober import Probe
 from torchrepro.report import setups
 from torchrepro.report.markdown import render
 
+TEMPLATE = "script.md.j2"
 _OUTPUT_LINES = 40
 
 
 def script_report(probe: Probe, record: Record, command: str) -> str:
     seen = record.observation
     return render(
-        "script.md.j2",
+        TEMPLATE,
         probe=probe,
         judgement=judge(record, probe.signature),
         where=setups.where(record),

@@ -18,6 +18,7 @@ from docker.utils.socket import STDOUT, frames_iter
 import docker
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import RunnerName
+from torchrepro.resources import INSIDE
 from torchrepro.runners import card_requests
 from torchrepro.runners.engine import ENGINE_FAILURES, engine_errors
 from torchrepro.runners.protocol import REPLY_LIMIT, Job
@@ -101,12 +102,13 @@ class DockerRunner:
             "labels": [LABEL],
             "user": f"{os.getuid()}:{os.getgid()}" if not self._is_rootless() else "0:0",
             "network_mode": "none",
+            "network_disabled": True,  # halves the start; /etc/hosts is then ours to bring
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "read_only": True,
             "mounts": [
                 Mount(str(inside), str(host), type="bind", read_only=True)
-                for inside, host in job.mounts.items()
+                for inside, host in {**job.mounts, Path("/etc/hosts"): INSIDE / "hosts"}.items()
             ],
             "tmpfs": {"/tmp": f"exec,mode=1777,size={self.memory // 2}"},
             "shm_size": self.memory // 2,

@@ -6,6 +6,7 @@ a shared lock on it, and eviction needs the exclusive one.
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -23,6 +24,9 @@ _DEFAULT_LIMIT = "30GB"
 _HEADROOM = 200_000_000
 _DESCRIPTION = "layer.json"
 _INVENTORY = "files.json"
+# Headers, manuals and terminal tables are most of the files, and no probe reads them.
+# Bytecode may be rewritten.
+_UNCHECKED = re.compile(r"^share/|\.(h|pyc)$")
 
 
 @dataclass(frozen=True)
@@ -178,8 +182,7 @@ class Store:
 
 def _seal(layer: Layer, folder: Path) -> None:
     sizes = file_sizes(folder)
-    # Headers are most of a wheel's files and no probe reads them; bytecode may be rewritten.
-    checked = {name: size for name, size in sizes.items() if not name.endswith((".h", ".pyc"))}
+    checked = {name: size for name, size in sizes.items() if not _UNCHECKED.search(name)}
     parts = layer.parts if len(layer.parts) > 1 else dict.fromkeys(layer.parts, sum(sizes.values()))
     (folder / _INVENTORY).write_text(json.dumps(checked), encoding="utf-8")
     described = json.dumps({"title": layer.title, "parts": dict(parts)})
