@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from torchrepro.labs.findings import cause_is_confirmed
+from torchrepro.labs.findings import cause_is_confirmed, other_card_runs
 from torchrepro.labs.lab import SHIPPED, load_lab
 from torchrepro.report import markdown
 from torchrepro.report.index import load_report
@@ -60,6 +60,13 @@ def test_no_committed_prediction_fails(name):
     report = load_report(load_lab(ROOT / "labs" / name), ROOT / "reports", Notes())
     assert [each.experiment.id for each in report.findings if each.status == "failed"] == []
     assert report.timelines
+
+
+def test_a_card_run_is_not_credited_to_experiments_about_other_releases():
+    lab = load_lab(ROOT / "labs/gru-flatten")
+    report = load_report(lab, ROOT / "reports", Notes())
+    others = other_card_runs(lab, report.records, report.findings)
+    assert [each.experiment.id for each in others] == ["reported"]
 
 
 @pytest.mark.parametrize("role", ["removes-cause", "adds-cause"])

@@ -124,13 +124,14 @@ def stored_findings(lab: Lab, records: list[Record]) -> list[Finding]:
 def other_card_runs(lab: Lab, records: list[Record], shown: list[Finding]) -> list[Finding]:
     """Results from real cards that the main table does not hold. Predictions do not apply."""
     newest = {}
-    for finding in shown:
+    for finding in reversed(shown):  # of several with the same script, the first names its runs
         probe = lab.probe(finding.experiment)
         for record in filter(_on_a_card, runs_of(probe, records)):
             setup = record.setup
-            place = (finding.experiment.id, setup.stack.torch, setup.gpu.mode, setup.gpu.cards)
+            place = (setup.script, setup.stack.torch, setup.gpu.mode, setup.gpu.cards)
             newest[place] = assess(finding.experiment, probe, record)
-    return [each for each in newest.values() if all(each.record is not s.record for s in shown)]
+    others = [each for each in newest.values() if all(each.record is not s.record for s in shown)]
+    return sorted(others, key=lambda each: lab.experiments.index(each.experiment))
 
 
 def cause_is_confirmed(findings: list[Finding]) -> bool:

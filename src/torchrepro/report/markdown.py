@@ -12,12 +12,14 @@ from torchrepro.text import one_line, printable
 if TYPE_CHECKING:
     import jinja2
 
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#+=-](?![\d])|(?<=^\d)\.(?= )")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#+=-](?![\d])")
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)]( |$))")
 
 
 def plain(text: object) -> str:
     """One line in which nothing is markup."""
     line = _SPECIAL.sub(r"\\\g<0>", one_line(str(text), 2000))
+    line = _LIST_NUMBER.sub(r"\1\\", line)
     return escape(line, quote=False).replace("@", "@&#8203;")  # a pasted report mentions nobody
 
 
