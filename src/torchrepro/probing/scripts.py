@@ -4,6 +4,7 @@ import ast
 import codecs
 import hashlib
 import io
+import os
 import re
 import tokenize
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -70,16 +71,16 @@ def load_script(
     if edit:
         text = files[main].decode(errors="surrogateescape")
         files[main] = edit(text).encode(errors="surrogateescape")
+    modules_beside = {name.removesuffix(".py") for name in _entries(folder)}
     imports, waiting = set(), [main]
     while waiting:
         modules, literals = _references(files[waiting.pop()])
         imports |= modules
-        plain = [text for text in literals if _is_plain_relative(text)]
+        named = _named_in(folder, literals)
         # os.path.join("data", "a.txt") names a file in two strings.
-        parents = [folder, *(folder / text for text in plain if (folder / text).is_dir())]
-        named = [parent / text for parent in parents for text in plain]
+        named += [file for each in named if each.is_dir() for file in _named_in(each, literals)]
         dotted = {text.partition(".")[0] for text in literals if re.fullmatch(r"[\w.]+", text)}
-        local = (modules | dotted) - {"torch", "", *provided}
+        local = ((modules | dotted) & modules_beside) - {"torch", "", *provided}
         for file in sorted({*named, *(f for name in local for f in _module_files(folder, name))}):
             name = file.relative_to(folder).as_posix()
             if name not in files and file.is_file() and file.resolve().is_relative_to(folder):
@@ -146,6 +147,19 @@ def _references(source: bytes) -> tuple[set[str], set[str]]:
     return modules, {
         text for text in literals if 0 < len(text.encode(errors="replace")) < _LONGEST_NAME
     }
+
+
+def _entries(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))  # noqa: PTH208 - far quicker than making paths
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be listed ({error.strerror}). Check it.") from None
+
+
+def _named_in(folder: Path, literals: set[str]) -> list[Path]:
+    entries = {*_entries(folder), "."}
+    present = (text for text in literals if text.partition("/")[0] in entries)
+    return [folder / text for text in present if _is_plain_relative(text)]
 
 
 def _module_files(folder: Path, name: str) -> Iterator[Path]:

@@ -30,7 +30,8 @@ def labs_with_evidence(folder: Path, loaded: Sequence[Lab] = ()) -> list[Lab]:
 def write_reports(labs: Sequence[Lab], folder: Path, progress: Progress) -> list[Path]:
     files = _all_files(labs, folder, progress)
     for path, text in files.items():
-        write_atomically(path, text)
+        if _contents(path) != text:
+            write_atomically(path, text)
     return list(files)
 
 
