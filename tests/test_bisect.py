@@ -115,6 +115,22 @@ def test_an_inconclusive_neighbour_widens_the_edge_and_its_words_are_shown(cli, 
     assert f"{commits[1]} is inconclusive: OSError: other words" in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("import torch\ntorch.ones(1).cuda()", "Add --gpus N"),
+        ("import scipy", "has no scipy. Add its package with --with"),
+        ("print((x := 1))", "valid on the stack's Python, 3.7"),
+    ],
+)
+def test_a_set_up_failure_is_not_taken_for_the_bug(cli, text, advice):
+    common = (cli.write("script.py", text), "--runner=local")
+    done = cli("bisect", *common, "--from=1.4", "--to=1.4", "--bad=1.4")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert advice in done.stderr
+    assert advice in cli("run", *common, "--torch=1.4").stdout
+
+
 def test_all_shows_further_transitions(cli, history):
     commits = history(GOOD, BAD, GOOD, BAD)
     done = cli("bisect", "script.py", *ON_COMMITS, "--match=the bug", "--all")

@@ -23,6 +23,15 @@ def test_list(cli):
     assert "1.13.1" in cli("list").stdout
 
 
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("run ls", "lstm-o1"), ("shell torch-c", "torch-current"), ("bisect x --bad 1.4", "1.4.0")],
+)
+def test_completion(cli, typed, offered):
+    asked = {"COMP_WORDS": f"torchrepro {typed}", "COMP_CWORD": len(typed.split())}
+    assert cli(env=asked | {"_TORCHREPRO_COMPLETE": "complete_bash"}).stdout.split() == [offered]
+
+
 def test_doctor_says_how_to_get_what_is_missing(cli):
     result = cli.json("doctor", env={"DOCKER_HOST": "unix:///nonexistent/docker.sock"})
     checks = {check["name"]: check for check in result["checks"]}

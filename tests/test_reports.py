@@ -18,9 +18,9 @@ from torchrepro.text import printable
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 HOSTILE = "``` <script>x</script> | `a` \\| [b](c) \x1b[31m *d* ![e](f) # &amp;"
-nasty = st.lists(st.sampled_from([*"`|\\<>*_[]()#~\n\r\x1b -1.&!", "a", "<b>", "```", "10. "])).map(
-    "".join
-)
+nasty = st.lists(
+    st.sampled_from([*"`|\\<>*_[]()#~\n\r\x1b -1.&!", "a", "<b>", "```", "10. ", "__a__"])
+).map("".join)
 
 
 def test_the_committed_reports_are_what_their_evidence_gives(cli):

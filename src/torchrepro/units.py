@@ -16,4 +16,6 @@ def parse_size(text: str, setting: str) -> int:
 
 
 def format_size(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e3:.0f} kB" if 0 < size < 1e6 else f"{size / 1e6:.0f} MB"

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from torchrepro.cli import completion
 from torchrepro.cli.options import (
     AxisOptions,
     Json,
@@ -14,6 +15,7 @@ from torchrepro.cli.options import (
     ScriptArgs,
     StackOptions,
     Target,
+    release_option,
     with_options,
 )
 
@@ -39,8 +41,8 @@ def run(
     timeline: Annotated[
         bool, Option("--timeline", help="Lab: measure its timelines again.")
     ] = False,
-    first: Annotated[str | None, Option("--from", metavar="V", help="With --timeline.")] = None,
-    last: Annotated[str | None, Option("--to", metavar="V", help="With --timeline.")] = None,
+    first: Annotated[str | None, release_option("--from", help="With --timeline.")] = None,
+    last: Annotated[str | None, release_option("--to", help="With --timeline.")] = None,
     allow_missing: Annotated[
         bool, Option("--allow-missing", help="Lab: pass even if some stacks cannot be had.")
     ] = False,
@@ -58,9 +60,9 @@ def bisect(
     options: AxisOptions,
     target: Target,
     args: ScriptArgs = None,
-    first: Annotated[str | None, Option("--from", metavar="V", help="The oldest to try.")] = None,
-    last: Annotated[str | None, Option("--to", metavar="V", help="The newest to try.")] = None,
-    bad: Annotated[str | None, Option(metavar="V", help="One that has the bug.")] = None,
+    first: Annotated[str | None, release_option("--from", help="The oldest to try.")] = None,
+    last: Annotated[str | None, release_option("--to", help="The newest to try.")] = None,
+    bad: Annotated[str | None, release_option(help="One that has the bug.")] = None,
     exhaustive: Annotated[bool, Option("--all", help="Probe every one.")] = False,
     repeat: Annotated[
         int, Option(min=1, max=1000, metavar="N", help="Runs of each, for a flaky bug.")
@@ -79,8 +81,8 @@ def bisect(
 def explain(
     options: AxisOptions,
     target: Target,
-    good: Annotated[str, Option(metavar="V", help="A release without the bug.")],
-    bad: Annotated[str, Option(metavar="V", help="A release with it, older or newer.")],
+    good: Annotated[str, release_option(help="A release without the bug.")],
+    bad: Annotated[str, release_option(help="A release with it, older or newer.")],
     args: ScriptArgs = None,
 ) -> None:
     """Find the Python lines between two releases that cause or fix a bug."""
@@ -94,7 +96,7 @@ def new(
     name: Annotated[str, Argument(help="The lab is made in labs/NAME.")],
     source: Annotated[Path, Option("--from", metavar="SCRIPT", help="The bug's script.")],
     args: ScriptArgs = None,
-    torch: Annotated[str, Option(metavar="V", help="The reported release.")] = "current",
+    torch: Annotated[str, release_option(help="The reported release.")] = "current",
     gpus: Annotated[int, Option(min=0, max=8, metavar="N")] = 0,
     match: Annotated[list[str] | None, Option(metavar="REGEX", help="The bug's words.")] = None,
     extras: Annotated[list[str] | None, Option("--with", metavar="REQUIREMENT")] = None,
@@ -117,7 +119,10 @@ def list_(json: Json = False) -> None:
 
 @app.command()
 def report(
-    labs: Annotated[list[str] | None, Argument(help="Default: all that have evidence.")] = None,
+    labs: Annotated[
+        list[str] | None,
+        Argument(help="Default: all that have evidence.", autocompletion=completion.labs),
+    ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where the evidence is.")] = Path("reports"),
     merge: Annotated[
         list[Path] | None,
@@ -141,7 +146,10 @@ def report(
 def shell(
     options: StackOptions,
     words: Annotated[
-        list[str] | None, Argument(metavar="[STACK] [-- COMMAND]", help="Default: bash.")
+        list[str] | None,
+        Argument(
+            metavar="[STACK] [-- COMMAND]", help="Default: bash.", autocompletion=completion.stacks
+        ),
     ] = None,
 ) -> None:
     """Open a shell in a stack, with its GPUs."""
@@ -151,7 +159,11 @@ def shell(
 
 
 @app.command()
-def build(stack: Annotated[str, Argument(help="A named stack, or a torch release.")]) -> None:
+def build(
+    stack: Annotated[
+        str, Argument(help="A named stack, or a torch release.", autocompletion=completion.stacks)
+    ],
+) -> None:
     """Build the self-contained image torchrepro:STACK."""
     from torchrepro.cli import build as work
 

@@ -9,17 +9,31 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-Target = Annotated[str, Argument(metavar="LAB|SCRIPT", help="A lab's name or folder, or a script.")]
+from torchrepro.cli import completion
+
+Target = Annotated[
+    str,
+    Argument(
+        metavar="LAB|SCRIPT",
+        help="A lab's name or folder, or a script.",
+        autocompletion=completion.labs,
+    ),
+]
 ScriptArgs = Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="For the script.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]
 
 
+def release_option(*names: str, help: str) -> Any:
+    return Option(*names, metavar="V", help=help, autocompletion=completion.versions)
+
+
 @dataclass
 class StackOptions:
-    torch: Annotated[
-        str | None, Option(metavar="V", help="A release; 1.4 is the newest 1.4.x.")
+    torch: Annotated[str | None, release_option(help="A release; 1.4 is the newest 1.4.x.")] = None
+    stack: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A named stack, or host.", autocompletion=completion.stacks),
     ] = None
-    stack: Annotated[str | None, Option(metavar="NAME", help="A named stack, or host.")] = None
     wheel: Annotated[Path | None, Option(metavar="FILE", help="Any torch wheel.")] = None
     apex: Annotated[str | None, Option(metavar="NAME", help="A packaged apex, like 2020-02.")] = (
         None
@@ -40,7 +54,7 @@ class StackOptions:
     ] = None
     gpu: Annotated[
         Literal["nvidia", "split", "virtual", "none"] | None,
-        Option(help="GPU mode. Default: the best that can work."),
+        Option(help="GPU mode; --gpus is the count. Default: the best that can work."),
     ] = None
     cards: Annotated[
         str | None, Option(metavar="LIST", help="Real cards, by nvidia-smi's numbers or UUIDs.")

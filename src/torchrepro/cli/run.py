@@ -8,6 +8,7 @@ from torchrepro.cli.context import Subject
 from torchrepro.cli.options import LabOptions, ProbeOptions
 from torchrepro.cli.results import result_fields, result_sentence
 from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.evidence.setup_failures import setup_advice
 from torchrepro.evidence.verdicts import Judgement
 from torchrepro.files import write_atomically
 from torchrepro.probing.prober import Result
@@ -48,7 +49,9 @@ def _run_script(options: ProbeOptions, subject: Subject, target: str) -> int:
     text, fields = result_sentence(result), result_fields(options, subject, result, prober)
     if result.record:
         seen = result.record.observation
-        if seen.exit_code != 0 and not subject.probe.signature.patterns:
+        if result.judgement.verdict == "inconclusive" and (advice := setup_advice(result.record)):
+            text += f"\n{advice}"
+        elif seen.exit_code != 0 and not subject.probe.signature.patterns:
             text += "\nIf that is the bug, say so with --match and words from it."
         path = folder / f"{subject.name}.md"
         command = context.repeat_command(target)

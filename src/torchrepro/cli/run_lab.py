@@ -15,7 +15,7 @@ from torchrepro.labs.timelines import measure_timelines
 from torchrepro.probing.prober import Result
 from torchrepro.report import explain_report, index
 from torchrepro.stacks.catalogue import releases, releases_between
-from torchrepro.text import one_line
+from torchrepro.text import count_of, one_line
 
 
 def run_lab(options: ProbeOptions, subject: Subject, lab: Lab, wanted: LabOptions) -> int:
@@ -72,7 +72,10 @@ def _progress_line(finding: Finding) -> str:
 
 def _lab_summary(lab: Lab, result: Result, findings: list[Finding], report: Path) -> str:
     statuses = [finding.status for finding in findings]
-    counts = [f"{statuses.count('held')} predictions held", f"{statuses.count('failed')} failed"]
+    counts = [
+        f"{count_of(statuses.count('held'), 'prediction')} held",
+        f"{statuses.count('failed')} failed",
+    ]
     if not_run := statuses.count("not run") + statuses.count("skipped"):
         counts.append(f"{not_run} not run")
     cause = "confirmed" if cause_is_confirmed(findings) else "not confirmed by this run"

@@ -53,7 +53,7 @@ def without_source(text: str) -> str:
             frame_indent = None
             warning = _WARNING.match(line)
             in_warning = in_warning or bool(warning)
-            kept.append(line.partition(":")[2] if warning else line)
+            kept.append("line " + line.partition(":")[2] if warning else line)
     return "\n".join(kept)
 
 
@@ -64,7 +64,7 @@ def without_library_source(text: str) -> str:
 
 def without_warnings(text: str) -> str:
     """Takes what `without_source` gave."""
-    return re.sub(r"(?m)^\d+: \w*Warning: .*\n?", "", text)
+    return re.sub(r"(?m)^line \d+: \w*Warning: .*\n?", "", text)
 
 
 def last_printed_error(output: str) -> Raised | None:

@@ -100,5 +100,8 @@ def _could_have_been_missed(record: Record, signature: Signature) -> str | None:
         signature.found_in("\n".join(_NEEDS_A_CARD))
         or any(_VENDOR_ERROR.search(pattern) for pattern in signature.patterns)
     ):
-        return "this error comes from a kernel or a vendor library, and virtual GPUs run neither"
+        return (
+            "nothing was raised, but the bug's error comes from a kernel or a vendor library, "
+            "and virtual GPUs run neither; use a real card"
+        )
     return None

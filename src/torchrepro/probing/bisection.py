@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.evidence.signatures import derive
+from torchrepro.evidence.setup_failures import setup_advice
+from torchrepro.evidence.signatures import derive, ending
 from torchrepro.evidence.verdicts import Verdict, cannot_be_trusted, judge
 from torchrepro.gpus.modes import card_plan
 from torchrepro.probing.prefetch import Prefetcher
@@ -114,6 +115,11 @@ def with_derived_signature(prober: Prober, probe: Probe, point: Point) -> tuple[
         raise UsageError(
             f"The script does not fail on {label}, so there is no signature to take. Check --bad "
             "and --gpus, or give --match."
+        )
+    if advice := setup_advice(result.record):
+        raise UsageError(
+            f"On {label} the script fails with {ending(seen)}\n{advice} "
+            "If that failure is the bug, give its words with --match."
         )
     signature = replace(bad.signature, patterns=(derive(seen),), derived=True)
     prober.store.progress.note(f"Signature, from the failure on {label}: {signature.patterns[0]}")

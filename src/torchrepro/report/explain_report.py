@@ -61,6 +61,7 @@ def section(found: Explanation, link: str | None, *, heading: bool = True) -> st
         found=found,
         sentence=sentence(found),
         link=link,
+        effort=f"{count_of(len(found.tried), 'definition')} in {count_of(found.probes, 'probe')}",
         proofs=table(("Probe", "Verdict", "Words", "Where"), rows),
     )
 

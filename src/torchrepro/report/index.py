@@ -72,11 +72,12 @@ def _index_files(reports: list[LabReport]) -> dict[str, str]:
         manifest, name = report.lab.manifest, report.lab.name
         main = report.timelines[0] if report.timelines else None
         lanes += [main.lane(name)] if main else []
+        standing = "Confirmed" if report.confirmed else "Not confirmed"
         rows.append(
             (
                 f"[{plain(name)}]({name}.md)",
                 prose(manifest.symptom or manifest.title),
-                ("Confirmed: " if report.confirmed else "Not confirmed: ") + prose(manifest.cause),
+                f"{standing}: {prose(manifest.cause)}" if manifest.cause else standing,
                 main.appeared if main else "not run",
                 main.fixed if main else "not run",
                 prose(manifest.advice),

@@ -11,7 +11,7 @@ from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import ALIGNMENT_FACT, Record
 from torchrepro.labs.edges import stored_edges
 from torchrepro.labs.findings import Finding, cause_is_confirmed, other_card_runs, stored_findings
-from torchrepro.labs.lab import Lab, is_shipped
+from torchrepro.labs.lab import SHIPPED, Lab
 from torchrepro.labs.timelines import stored_timeline
 from torchrepro.probing.scripts import load_script
 from torchrepro.report import lab_timelines, setups
@@ -94,7 +94,7 @@ class LabReport:
             stacks=dict.fromkeys(map(setups.stack_table, shown)),
             limits=setups.limits(self.records_used),
             values_ignored=self._values_ignored(),
-            shipped=is_shipped(self.lab),
+            shipped=self.lab.name in SHIPPED,
         )
 
     def _source(self, name: str | None) -> str | None:

@@ -12,7 +12,7 @@ from torchrepro.text import one_line, printable
 if TYPE_CHECKING:
     import jinja2
 
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[#+=-](?![\d])")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?![\d])")
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)]( |$))")
 
 

@@ -59,7 +59,7 @@ def matching_releases(text: str) -> list[Release]:
     older = [release for release in releases() if Version(release.version) < wanted]
     nearest = releases()[max(len(older) - 1, 0) : len(older) + 1]
     raise UsageError(
-        f"torch {text} is not in the catalogue. The nearest: "
+        f"torch {wanted} is not in the catalogue. The nearest: "
         f"{' and '.join(release.version for release in nearest)}. "
         "`torchrepro list` shows all, and --wheel takes any other build as a file."
     )

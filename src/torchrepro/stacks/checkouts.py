@@ -82,9 +82,8 @@ class Checkout:
             raise UnavailableError("--source needs the git command. Install it.")
         done = run_helper(["git", "-C", self.path, *arguments])
         if done.returncode:
-            raise UsageError(
-                f"git could not read {self.path}: {one_line(done.stderr)} Check path and commit."
-            )
+            said = one_line(done.stderr).rstrip(".")
+            raise UsageError(f"git could not read {self.path}: {said}. Check path and commit.")
         return done.stdout
 
 

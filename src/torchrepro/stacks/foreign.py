@@ -21,6 +21,8 @@ from torchrepro.stacks.wheels import wheels_layer
 
 def describe_wheel(path: Path) -> tuple[Wheel, str]:
     """A user's torch wheel as a lock entry, and the Python series that it needs."""
+    if not path.is_file():
+        raise UsageError(f"There is no wheel {path}. Check the path.")
     try:
         name, version, _, tags = parse_wheel_filename(path.name)
         with zipfile.ZipFile(path) as archive:
