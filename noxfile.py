@@ -1,5 +1,6 @@
 """Each session passes on what follows `--`."""
 
+import hashlib
 from pathlib import Path
 
 import nox
@@ -13,8 +14,22 @@ ROOT = Path(__file__).parent
 
 
 def install(session: nox.Session, *groups: str) -> None:
+    """pip takes seconds to rebuild an unchanged project, so that is skipped."""
+    stamp = Path(getattr(session.virtualenv, "location", ""), "installed-from")
+    if stamp.exists() and stamp.read_text() == build_digest():
+        return
     project = nox.project.load_toml(ROOT / "pyproject.toml")
     session.install("-e", ".", *nox.project.dependency_groups(project, *groups))
+    if session.bin_paths:  # not under --no-venv; and run_install is skipped under --no-install
+        write = "import pathlib, sys; pathlib.Path(sys.argv[1]).write_text(sys.argv[2])"
+        session.run_install("python", "-c", write, stamp, build_digest(), log=False)
+
+
+def build_digest() -> str:
+    """Of all that an editable install depends on, with the libraries that it compiles."""
+    native = sorted(path for path in ROOT.glob("src/torchrepro/gpus/native/**/*") if path.is_file())
+    files = [ROOT / "pyproject.toml", ROOT / "src/torchrepro/gpus/build.py", *native]
+    return hashlib.sha256(b"".join(bytes(path) + path.read_bytes() for path in files)).hexdigest()
 
 
 def add_lab_session(name: str) -> None:
