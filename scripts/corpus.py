@@ -12,22 +12,21 @@ import tempfile
 import tomllib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-from torchrepro.api import _reported
-from torchrepro.api._subject import subject_from
+from torchrepro.api._work import open_work
+from torchrepro.diagnosis.diagnose import diagnose
+from torchrepro.diagnosis.errors import accepting_a_clean_error
 from torchrepro.errors import TorchreproError
 from torchrepro.evidence import failures
 from torchrepro.files import write_atomically
-from torchrepro.probing import stand_ins
 from torchrepro.probing.prober import Result
-from torchrepro.probing.sighting import with_a_clean_refusal
-from torchrepro.progress import Progress
 from torchrepro.report import setups
+from torchrepro.settings.options import TriageOptions
+from torchrepro.settings.reported import on_release
 from torchrepro.stacks.catalogue import find_release
 from torchrepro.text import one_line
 
@@ -38,15 +37,15 @@ _AT_ONCE = 3
 
 def sides(report: Path, good: str | None, out: Path) -> list[Result]:
     """As `triage` finds the bug, and then as it would judge the good release."""
-    subject = subject_from(report, (), {"out": out, "jobs": 1}, Progress())
-    with subject.closing:
-        prober = subject.open_search()
-        seen = _reported.sight(subject, prober)
-        if seen.verdict != "reproduced" or not good:
-            return [seen.result]
-        stack = stand_ins.on_release(seen.request, find_release(good))
-        request = with_a_clean_refusal(prober, seen, stack).request.having_shown_the_bug()
-        return [seen.result, prober.run(replace(request, stack=stack))]
+    work = open_work("triage", TriageOptions, report, (), {"out": out, "jobs": 1}, None)
+    with work.closing:
+        prober = work.open_search()
+        found = diagnose(prober, work.case)
+        on_bad = Result(found.judgement, found.record)
+        if found.verdict != "reproduced" or not good:
+            return [on_bad]
+        stack = on_release(found.request, find_release(good))
+        return [on_bad, prober.run(accepting_a_clean_error(prober, found, stack).request.on(stack))]
 
 
 def score_of(results: list[Result], words: str) -> str:

@@ -13,18 +13,18 @@ from typing import Any
 from torchrepro.cli.context import open_store
 from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import GpuMode, Record
-from torchrepro.evidence.signatures import Signature
-from torchrepro.evidence.verdicts import cannot_be_trusted
 from torchrepro.files import write_atomically
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.report.markdown import code, table
 from torchrepro.reproducers.kinds import load_reproducer
-from torchrepro.reproducers.reproducer import Brought
+from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import local_runner
 from torchrepro.stacks.catalogue import Release, find_release
 from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
+from torchrepro.verdicts.doubts import CUT_SHORT
+from torchrepro.verdicts.run_doubts import doubt_about
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURE = ROOT / "tests/fixtures/real_card.json"
@@ -50,10 +50,10 @@ EXPLAINED = {
 
 
 def run(script: str, torch: Release | None, mode: GpuMode) -> Record:
-    loaded = load_reproducer(ROOT / script, Brought(processes=0))
+    loaded = load_reproducer(ROOT / script, Invocation(processes=0))
     stack = StackSpec(torch, MATCHING_APEX if "apex" in loaded.imports else None)
     prober = Prober(open_store(), local_runner(), timeout=500)
-    result = prober.run(Request(loaded, stack, GpuRequest(2, mode), Signature(())))
+    result = prober.run(Request(loaded, stack, GpuRequest(2, mode)))
     if result.record is None:
         raise SystemExit(f"{script} could not be run: {result.judgement.reason}")
     return result.record
@@ -86,8 +86,9 @@ def observe(torch: Release | None, mode: GpuMode) -> dict[str, list[str]]:
 
 def answers(script: str, torch: Release | None, mode: GpuMode) -> dict[str, Any]:
     """The script's facts, which count only if every value that it read was computed."""
-    seen = run(script, torch, mode).observation
-    if why := cannot_be_trusted(seen, False) or (seen.exit_code != 0 and failures.ending(seen)):
+    record = run(script, torch, mode)
+    seen, doubt = record.observation, doubt_about(record, False, among=CUT_SHORT)
+    if why := doubt or (seen.exit_code != 0 and failures.ending(seen)):
         raise SystemExit(f"{script} gave no answers: {why}")
     return {name: fact for name, fact in seen.facts.items() if isinstance(fact, dict)}
 

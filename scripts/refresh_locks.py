@@ -103,9 +103,9 @@ def lock_torch(release: Release, store: Store) -> None:
     # Several releases import setuptools without declaring it.
     wanted = ["numpy", "setuptools", "pyyaml" if release.url else f"torch=={release.version}"]
     with store.scratch() as scratch:
-        wheels = uv.resolve(
+        wheels = uv.find_resolution(
             wanted, release.python, scratch, until=release.period_end, any_date=LATE_WHEELS
-        )
+        ).wheels
     entries = []
     for wheel in wheels:
         ending = f"-{wheel.version}-{wheel.build}.whl"

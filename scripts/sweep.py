@@ -15,14 +15,13 @@ from typing import Any
 from packaging.version import Version
 
 from torchrepro.cli.context import open_store
-from torchrepro.evidence.signatures import Signature
 from torchrepro.files import write_atomically
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.report.markdown import code, table
 from torchrepro.reproducers.kinds import load_reproducer
-from torchrepro.reproducers.reproducer import Brought
+from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import docker_runner
 from torchrepro.stacks.catalogue import find_release, releases_between
 from torchrepro.stacks.stack import StackSpec, resolve
@@ -99,8 +98,8 @@ def _full_stacks(results: dict[str, Any]) -> str:
 
 def measure(prober: Prober, stack: StackSpec) -> dict[str, Any] | None:
     gpus = GpuRequest(GPUS, "virtual")
-    scripts = (load_reproducer(each, Brought(processes=0)) for each in SCRIPTS)
-    runs = [prober.run(Request(script, stack, gpus, Signature(()))) for script in scripts]
+    scripts = (load_reproducer(each, Invocation(processes=0)) for each in SCRIPTS)
+    runs = [prober.run(Request(script, stack, gpus)) for script in scripts]
     records = [run.record for run in runs if run.record and run.record.observation.facts]
     if len(records) < len(runs):
         reasons = "; ".join(run.judgement.reason for run in runs)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from worlds import World
 
 from torchrepro.errors import UnavailableError
 from torchrepro.progress import Progress
@@ -114,3 +115,8 @@ def runner(request):
     if request.param == "docker":
         request.getfixturevalue("engine")
     return request.param
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    return World(tmp_path, monkeypatch)

@@ -11,6 +11,9 @@ from torchrepro.evidence.records import (
     Setup,
     StackInfo,
 )
+from torchrepro.verdicts.judge import judge
+from torchrepro.verdicts.signatures import Signature
+from torchrepro.verdicts.symptoms.error import ErrorSymptom
 
 
 def record(name="x.py", day=1, gpus=0, inferred=None, **seen):
@@ -37,3 +40,9 @@ def raised(error, *places):
 
 def failed(error, *places, **seen):
     return record(exit_code=1, exception=raised(error, *places), **seen)
+
+
+def judged(symptom, *runs, known=(), ignore_values=False):
+    """`symptom` may be the bug's words."""
+    symptom = ErrorSymptom(Signature((symptom,))) if isinstance(symptom, str) else symptom
+    return judge(symptom, runs, known, ignore_values=ignore_values)

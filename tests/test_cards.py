@@ -50,7 +50,13 @@ def machine(tmp_path, monkeypatch):
 
 
 def plan(torch, **request):
-    chosen = card_plan(GpuRequest(**request), torch, find_release(torch).architectures)
+    chosen = card_plan(
+        GpuRequest(**request),
+        torch,
+        find_release(torch).architectures,
+        "",
+        cards.chosen_cards(request.get("cards")),
+    )
     return chosen.info.mode, chosen.card_ids
 
 

@@ -8,9 +8,9 @@ import pytest
 from conftest import ROOT
 
 from torchrepro.evidence.records import Observation
-from torchrepro.evidence.signatures import derive
 from torchrepro.runners.base_image import BASE_IMAGE
 from torchrepro.stacks.conda import python_layer
+from torchrepro.verdicts.signatures import derive
 
 # pytorch/pytorch#138908: with a repeated index, inductor adds twice.
 pytestmark = pytest.mark.torch_2

@@ -14,7 +14,7 @@ import pytest
 from conftest import Notes
 
 from torchrepro.errors import UnavailableError
-from torchrepro.stacks import extras, index, settings, uv
+from torchrepro.stacks import extras, index, network, uv
 from torchrepro.stacks.store import Store
 
 OLD, NEW = "six-1.14.0-py2.py3-none-any.whl", "six-1.16.0-py2.py3-none-any.whl"
@@ -177,7 +177,7 @@ def test_a_mirror_without_dates_is_announced_and_not_kept_for_the_period(serve, 
     monkeypatch.setenv("UV_DEFAULT_INDEX", serve())
     assert choose(empty) == ["six==1.14.0"] and len(empty.progress.said) == 2
 
-    monkeypatch.delattr(settings, "pip_setting")  # a warm run asks pip nothing
+    monkeypatch.delattr(network, "pip_setting")  # a warm run asks pip nothing
     monkeypatch.delenv("UV_DEFAULT_INDEX")
     assert choose(empty) == ["six==1.14.0"]
 

@@ -11,6 +11,7 @@ from conftest import ROOT, Notes
 from torchrepro.errors import UnavailableError
 from torchrepro.resources import LOCKS
 from torchrepro.stacks import catalogue, index, locks
+from torchrepro.stacks.network import network_environment
 from torchrepro.stacks.stack import StackSpec, installed, resolve
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.wheels import apex_layer, wheels_layer
@@ -114,7 +115,7 @@ def test_pips_settings_are_honoured(monkeypatch, tmp_path):
     config = tmp_path / "pip.conf"
     config.write_text("[global]\nindex-url = http://127.0.0.1:9/mirror\nproxy = http://127.0.0.1:8")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
-    env = index.network_environment()
+    env = network_environment()
     assert (env["UV_DEFAULT_INDEX"], env["HTTPS_PROXY"]) == (
         "http://127.0.0.1:9/mirror",
         "http://127.0.0.1:8",

@@ -12,8 +12,9 @@ from uv import find_uv_bin
 
 from torchrepro.progress import Progress
 from torchrepro.runners.base_image import BASE_IMAGE
-from torchrepro.stacks import conda, index, locks
+from torchrepro.stacks import conda, locks
 from torchrepro.stacks.catalogue import releases_between
+from torchrepro.stacks.network import ca_bundle, index_url, network_environment
 from torchrepro.stacks.store import Store
 
 BUILT_RELEASES = ("1.4.0", "1.0.0", "1.12.1")
@@ -44,7 +45,7 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
             target = work / "uv-site"
             place = ["--target", str(target), "--cache-dir", str(work / "uv-cache")]
             install = [find_uv_bin(), "pip", "install", *place, f"--python={python}/bin/python"]
-            taken = seconds([*install, *_pins(BUILT_RELEASES[0])], index.network_environment())
+            taken = seconds([*install, *_pins(BUILT_RELEASES[0])], network_environment())
             taken += seconds([python / "bin/python", script], {"PYTHONPATH": str(target)})
             for folder in (target, work / "uv-cache"):
                 shutil.rmtree(folder)
@@ -88,7 +89,7 @@ def _pins(version: str) -> list[str]:
 def _build_python_image(work: Path, python: Path) -> None:
     context = work / "python-image"
     shutil.copytree(python, context / "python", symlinks=True)
-    shutil.copy(index.ca_bundle() or certifi.where(), context / "ca.pem")
+    shutil.copy(ca_bundle() or certifi.where(), context / "ca.pem")
     (context / "Dockerfile").write_text(_WITH_PYTHON)
     seconds(["docker", "build", "-t", f"{_IMAGE}:python", context])
 
@@ -96,9 +97,7 @@ def _build_python_image(work: Path, python: Path) -> None:
 def _build_and_run(work: Path, script: Path, version: str) -> float:
     context, image = work / f"image-{version}", f"{_IMAGE}:{version}"
     context.mkdir()
-    install = (
-        f"python -m pip install --no-cache-dir -i {index.index_url()} {' '.join(_pins(version))}"
-    )
+    install = f"python -m pip install --no-cache-dir -i {index_url()} {' '.join(_pins(version))}"
     (context / "Dockerfile").write_text(f"FROM {_IMAGE}:python\nRUN {install}\n")
     taken = seconds(["docker", "build", "--no-cache", "--force-rm", "-t", image, context])
     taken += seconds(

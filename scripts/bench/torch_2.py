@@ -17,8 +17,9 @@ from timing import TORCHREPRO, WITH_ITS_PEAK, Row, medians, peak_in, seconds
 from uv import find_uv_bin
 
 from torchrepro.progress import Progress
-from torchrepro.stacks import conda, index
+from torchrepro.stacks import conda
 from torchrepro.stacks.catalogue import find_release, releases_between
+from torchrepro.stacks.network import network_environment
 from torchrepro.stacks.store import Store
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -86,7 +87,7 @@ def _with_uv(work: Path, script: Path, versions: tuple[str, ...] | list[str]) ->
             place = [f"--target={target}", f"--cache-dir={cache}", f"--python={python}"]
             install = [find_uv_bin(), "pip", "install", *place, f"torch=={version}", "numpy"]
             os.sync()
-            taken.append(seconds(install, index.network_environment()))
+            taken.append(seconds(install, network_environment()))
             began = time.perf_counter()  # the script may crash, which is its bug
             subprocess.run([python, script], env={"PYTHONPATH": str(target)}, capture_output=True)
             taken[-1] += time.perf_counter() - began

@@ -5,10 +5,10 @@ import sys
 if sys.path[0] == os.getcwd():  # noqa: PTH109 - pathlib could be one of those files
     del sys.path[0]
 
-from torchrepro.cli import start
+from torchrepro.cli import main
 
 try:
-    start()
+    main()
 finally:
     # `python -m` dies of SIGINT at exit if the last `exec` was interrupted, though we handled it.
     exec("")

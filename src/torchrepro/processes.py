@@ -1,6 +1,7 @@
 """Helper programs that never outlive us."""
 
 import ctypes
+import platform
 import signal
 import subprocess
 import sys
@@ -42,3 +43,8 @@ def run_helper(
                 on_tick()
         finally:
             process.kill()
+
+
+def runs_natively() -> bool:
+    """Whether this machine can run a stack's programs outside a container."""
+    return sys.platform == "linux" and platform.machine() == "x86_64"

@@ -28,6 +28,15 @@ class Progress:
         yield
 
 
+Listener = Callable[[str], object] | Progress | None
+
+
+def progress_for(listener: Listener) -> Progress:
+    if listener is None or isinstance(listener, Progress):
+        return listener or Progress()
+    return Progress.calling(listener)
+
+
 class _Calling(Progress):
     def __init__(self, listener: Callable[[str], object]) -> None:
         self._listener = listener

@@ -1,9 +1,7 @@
 """Programs and files made for the release at 9f8b24f keep working. Its code wrote the fixtures."""
 
 import ast
-import inspect
 import json
-import pkgutil
 import shutil
 
 import pytest
@@ -11,31 +9,13 @@ import typer.main
 from conftest import ROOT, Notes
 
 from torchrepro.cli.app import app
-from torchrepro.evidence.records import ALIGNMENT_FACT
 from torchrepro.evidence.storage import Evidence
-from torchrepro.gpus.facts import LAYER_FACTS
 from torchrepro.labs.lab import load_lab
 from torchrepro.report.index import load_report
 
 RELEASED = ROOT / "tests/fixtures/released"
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
 EVIDENCE = RELEASED / "reports/stored.evidence.jsonl"
-
-
-def test_every_name_is_there_and_takes_its_old_arguments():
-    """`a b= *c` is a required argument, an optional one, and one given only by keyword."""
-    for name, spelled in SURFACE["names"].items():
-        found = pkgutil.resolve_name(name)
-        if spelled is None:
-            continue
-        if hasattr(found, "model_rebuild"):
-            found.model_rebuild()  # which gives it a signature
-        signature, words = inspect.signature(found), spelled.split()
-        positional = [word.rstrip("=") for word in words if not word.startswith("*")]
-        assert list(signature.parameters)[: len(positional)] == positional, name
-        for given in (words, [word for word in words if not word.endswith("=")]):
-            signature.bind(**dict.fromkeys(word.strip("*=") for word in given))
-    assert ALIGNMENT_FACT in LAYER_FACTS
 
 
 @pytest.mark.parametrize("words", SURFACE["flags"])

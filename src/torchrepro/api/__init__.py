@@ -6,45 +6,29 @@
 Nothing here prints or exits. Bad input raises UsageError, and progress goes to a callback.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+from torchrepro.api._bisect import bisect
+from torchrepro.api._check import check
+from torchrepro.api._explain import explain
+from torchrepro.api._results import (
+    BisectResult,
+    CheckedLab,
+    CheckResult,
+    Edge,
+    ExperimentResult,
+    ExplainResult,
+    LabResult,
+    ProbedVersion,
+    Return,
+    RunResult,
+    ShrinkResult,
+    TriageResult,
+    TriageSummary,
+)
+from torchrepro.api._run import run
+from torchrepro.api._shrink import shrink
+from torchrepro.api._triage import triage
 from torchrepro.errors import TorchreproError, UsageError
 from torchrepro.progress import Progress
-
-if TYPE_CHECKING:
-    from torchrepro.api._bisect import bisect
-    from torchrepro.api._check import check
-    from torchrepro.api._explain import explain
-    from torchrepro.api._results import (
-        BisectResult,
-        CheckedLab,
-        CheckResult,
-        Edge,
-        ExperimentResult,
-        ExplainResult,
-        LabResult,
-        ProbedVersion,
-        Return,
-        RunResult,
-        ShrinkResult,
-        TriageResult,
-        TriageSummary,
-    )
-    from torchrepro.api._run import run
-    from torchrepro.api._shrink import shrink
-    from torchrepro.api._triage import triage
-else:
-
-    def __getattr__(name: str) -> object:
-        """Each is imported when it is first used, so that `--help` loads none of them."""
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}._{name if name.islower() else 'results'}"), name)
-
-    def __dir__() -> list[str]:
-        return __all__
-
 
 __all__ = [
     "BisectResult",

@@ -5,20 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from torchrepro.api._axis import compared, searched_subject, sighted, whole_axis
-from torchrepro.api._keywords import as_command, check_keywords
-from torchrepro.api._options import ExplainOptions, Where
-from torchrepro.api._results import ExplainResult
-from torchrepro.api._subject import Listener, Subject, progress_for
+from torchrepro.api._keywords import check_keywords
+from torchrepro.api._results import ExplainResult, unanswered
+from torchrepro.api._work import Work, open_work
+from torchrepro.diagnosis.diagnose import diagnose
+from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.explain import explanation
 from torchrepro.explain.explanation import DEFAULT_BUDGET, Explanation, PremiseError
 from torchrepro.files import write_atomically
-from torchrepro.probing.bisection import in_one_gpu_mode, with_derived_signature
-from torchrepro.probing.prober import Prober, Result
-from torchrepro.probing.request import Request
+from torchrepro.history.along import between, check_axis, diagnose_along, whole_axis
+from torchrepro.probing.prober import Prober
+from torchrepro.progress import Listener
 from torchrepro.report import explain_report
-from torchrepro.stacks.axes import Point
+from torchrepro.settings.case import Case
+from torchrepro.settings.options import ExplainOptions, Where
+from torchrepro.verdicts.doubts import NoVerdictError
 
 
 def explain(
@@ -30,19 +32,16 @@ def explain(
 ) -> ExplainResult:
     """Find the Python lines between `good` and `bad` that cause or fix a bug."""
     check_keywords(ExplainOptions, options)
-    good, bad = options.get("good"), options.get("bad")
-    if not good or not bad:
+    if not options.get("good") or not options.get("bad"):
         raise UsageError("Name both sides: --good without the bug, and --bad with it.")
     try:
-        subject = searched_subject(target, args, options, progress_for(progress))
-        command = as_command("explain", ExplainOptions, target, args, options)
-        return subject.answer(
-            lambda each: _explain(each, options, good, bad, command),
-            lambda result: result.report is not None,
-        )
-    except (UnavailableError, PremiseError) as error:
-        exit_code = 1 if isinstance(error, PremiseError) else error.exit_code
-        return ExplainResult(reason=str(error), summary=str(error), exit_code=exit_code)
+        work = open_work("explain", ExplainOptions, target, args, options, progress, searching=True)
+        check_axis(work.case.settings)
+        return work.answer(_explain, lambda result: result.report is not None)
+    except UnavailableError as error:
+        return unanswered(ExplainResult, error)
+    except PremiseError as error:
+        return ExplainResult(reason=str(error), summary=str(error), exit_code=1)
 
 
 def result_of(found: Explanation, patch_lines: list[str]) -> ExplainResult:
@@ -71,54 +70,42 @@ def save_patch(found: Explanation, folder: Path, name: str) -> list[str]:
     return [f"Patch: {path}"]
 
 
-def _explain(
-    subject: Subject, options: ExplainOptions, good: str, bad: str, command: str
-) -> ExplainResult:
-    axis = whole_axis(subject, options)
-    ends = axis.index_of(good), axis.index_of(bad)
-    if ends[0] == ends[1]:
-        raise UsageError(f"--good and --bad are the same {axis.unit}. Give two.")
-    good_point, bad_point = (axis.points[index] for index in ends)
-    folder, prober = subject.folder(), subject.open_search()
-    if subject.report:
-        sighting, axis, _ = sighted(subject, prober, axis, good_point, ends[1])
-        good_point, bad_point = (axis.points[index] for index in ends)
-        request, sides, remarks = sighting.request, sighting.sides, sighting.remarks
-        shown, is_settled = sighting.result, sighting.verdict == "reproduced"
-    else:
-        request = in_one_gpu_mode(prober, subject.request, [good_point, bad_point])
-        sides = compared(subject, prober, request, good_point, bad_point)
-        shown, is_settled, remarks = sides.result, sides.is_settled, sides.remarks
-        request = sides.request if is_settled else request
-    if not is_settled:
-        request = _by_its_failure(subject, prober, request, bad_point, shown)
-
-    budget = options.get("budget") or DEFAULT_BUDGET
-    found = explanation.explain(prober, request, good_point, bad_point, budget)
-
+def _explain(work: Work) -> ExplainResult:
+    settings, axis = work.case.settings, whole_axis(work.case)
+    ends = [axis.index_of(each or "") for each in (settings.good, settings.bad)]
     link = axis.compare(*(axis.points[index].label for index in sorted(ends)))
-    report = folder / f"{subject.name}-explain.md"
-    write_atomically(report, explain_report.markdown(found, link, request, command, sides))
-    lines = [found.patch.rstrip("\n") or link, *save_patch(found, folder, subject.name)]
-    result = result_of(found, [*filter(None, lines), f"Report: {report}"])
+    sides = replace(axis, points=[axis.points[index] for index in ends])
+    case, folder = between(work.case, *sides.points), work.folder()
+    prober = work.open_search()
+    diagnosis, sides = diagnose_along(prober, case, sides)
+    if not diagnosis.has_a_symptom or (case.issue and diagnosis.verdict != "reproduced"):
+        diagnosis = _by_its_failure(prober, case, diagnosis)
+    good, bad = sides.points
+    found = explanation.explain(
+        prober, diagnosis.request, good, bad, settings.budget or DEFAULT_BUDGET
+    )
+    report = folder / f"{case.name}-explain.md"
+    write_atomically(report, explain_report.markdown(found, link, diagnosis, work.command))
+    lines = [found.patch.rstrip("\n") or link, *save_patch(found, folder, case.name)]
+    result = result_of(found, [])
     return replace(
         result,
+        summary=work.summary([result.summary], *filter(None, lines), f"Report: {report}"),
         compare=link,
-        symptom=request.symptom.name,
-        cautions=remarks,
+        symptom=diagnosis.request.symptom.name,
+        cautions=diagnosis.remarks,
         runner=prober.runner.name,
         report=report,
     )
 
 
-def _by_its_failure(
-    subject: Subject, prober: Prober, request: Request, bad: Point, shown: Result
-) -> Request:
+def _by_its_failure(prober: Prober, case: Case, unsettled: Diagnosis) -> Diagnosis:
     """For a bad side that gave no symptom. It raises, saying what is amiss, unless it failed."""
-    reason, record = shown.judgement.reason, shown.record
-    if shown.judgement.verdict == "absent":
-        raise PremiseError(f"There is nothing to explain on {bad.label}: {reason}.")
+    judgement, record = unsettled.judgement, unsettled.record
+    if judgement.doubt is None:
+        raise PremiseError(f"There is nothing to explain on {case.label}: {judgement.reason}.")
     has_failed = record and record.observation.exit_code != 0
-    if subject.report or not has_failed or subject.sought.symptom not in (None, "error"):
-        raise UnavailableError(f"No symptom can be taken from {bad.label}: {reason}")
-    return with_derived_signature(prober, request, bad)[0]
+    if case.issue or not has_failed or case.settings.symptom not in (None, "error"):
+        raise NoVerdictError(judgement.doubt.after(f"No symptom can be taken from {case.label}:"))
+    request = replace(case.request, gpus=unsettled.request.gpus)
+    return diagnose(prober, replace(case, request=request, good=None))

@@ -1,19 +1,19 @@
 """Checking a call's keywords, and writing the call as a command."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from torchrepro.api._options import Where, declared, flag_name, listed
 from torchrepro.errors import UsageError, suggest
 from torchrepro.evidence.redaction import scrubbed
+from torchrepro.issues.issue import is_url
+from torchrepro.report.page import CommandLine
 from torchrepro.reproducers.kinds import file_of
-from torchrepro.reproducers.reports.origin import is_url
-from torchrepro.stacks.index import without_credentials
+from torchrepro.settings.options import Where, declared, flag_name, listed
+from torchrepro.stacks.network import without_credentials
 
 _SECRET = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)  # kept out of reports
 
@@ -36,7 +36,7 @@ def check_keywords(kind: type, options: Mapping[str, Any]) -> None:
 
 def as_command(
     command: str, kind: type, target: Where, args: Sequence[str], options: Mapping[str, Any]
-) -> str:
+) -> CommandLine:
     """As another person would type it, with their copy of the script."""
     file = Path() if is_url(target) else file_of(target)
     shown = str(target).replace(str(file), file.name, 1) if file.is_absolute() else str(target)
@@ -52,5 +52,8 @@ def as_command(
             if keyword == "env" and _SECRET.search(name := each.partition("=")[0]):
                 each = name
             words += [f"{spelled}={each}"] if each.startswith("-") else [spelled, each]
-    words += ["--", *args] if args else []
-    return shlex.join(scrubbed(without_credentials(word)) for word in words)
+    return CommandLine(_publishable(words), _publishable(args))
+
+
+def _publishable(words: Sequence[str]) -> tuple[str, ...]:
+    return tuple(scrubbed(without_credentials(word)) for word in words)

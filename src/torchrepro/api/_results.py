@@ -1,15 +1,64 @@
 """What each command found. The terminal, JSON and Python all show these values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
-from torchrepro.api._run_results import Answer
-from torchrepro.api._run_results import ExperimentResult as ExperimentResult
-from torchrepro.api._run_results import LabResult as LabResult
-from torchrepro.api._run_results import RunResult as RunResult
+from pydantic import JsonValue
+
+from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import GpuMode, RunnerName
-from torchrepro.evidence.verdicts import Verdict
+from torchrepro.labs.findings import Status
+from torchrepro.verdicts.doubts import Doubt, DoubtKind, doubt_from
+from torchrepro.verdicts.judge import Verdict
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    reason: str
+    summary: str  # what the terminal prints
+    exit_code: int
+    cautions: tuple[str, ...] = ()  # what to know before trusting it
+    inferred: Mapping[str, str] = field(default_factory=dict)  # from the script, and not stated
+    runner: RunnerName | None = None
+    report: Path | None = None  # None when nothing could be run
+    doubt: DoubtKind | None = None  # why there is no verdict
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that --json prints."""
+        return {"schema": SCHEMA, **_plain(asdict(self))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(Answer):
+    verdict: Verdict
+    torch: str
+    gpu: GpuMode | None
+    gpus: int
+    symptom: str | None  # None when a comparison found none
+    good: str | None = None  # what it was compared with
+    facts: Mapping[str, JsonValue] = field(default_factory=dict)
+    reused: bool = False
+    runs: int = 0
+    reproduced: int = 0  # of those runs
+
+
+@dataclass(frozen=True)
+class ExperimentResult:
+    id: str
+    status: Status
+    verdict: Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabResult(RunResult):
+    """The verdict is that of the script as it was reported."""
+
+    confirmed: bool = False
+    experiments: tuple[ExperimentResult, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,3 +171,29 @@ class CheckedLab:
 class CheckResult(Answer):
     torch: str
     labs: tuple[CheckedLab, ...]
+
+
+AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
+
+
+def kind_of(doubt: Doubt | None) -> DoubtKind | None:
+    return doubt.kind if doubt else None
+
+
+def unanswered(
+    result: type[AnyAnswer], error: UnavailableError, lead: str = "", **more: Any
+) -> AnyAnswer:
+    """The result of a command that the machine, the network or a doubt has stopped."""
+    kind = doubt_from(error).kind
+    return result(
+        reason=str(error), summary=f"{lead}{error}", exit_code=error.exit_code, doubt=kind, **more
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, dict) and "summary" in value and "exit_code" in value:
+        left_out = ("summary", "exit_code", *(() if value["report"] else ["report"]))
+        return {key: _plain(each) for key, each in value.items() if key not in left_out}
+    return str(value) if isinstance(value, Path) else value

@@ -5,23 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from torchrepro.api import _reported
 from torchrepro.api._keywords import check_keywords
-from torchrepro.api._options import ShrinkOptions, Where
-from torchrepro.api._results import ShrinkResult
-from torchrepro.api._subject import Listener, Subject, progress_for, subject_from
+from torchrepro.api._results import ShrinkResult, kind_of, unanswered
+from torchrepro.api._work import Work, open_work
+from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import write_atomically
-from torchrepro.probing.bisection import with_derived_signature
-from torchrepro.probing.comparison import compare_now
-from torchrepro.probing.prober import Prober
-from torchrepro.probing.sighting import Sighting
+from torchrepro.probing.prober import Prober, Result
+from torchrepro.progress import Listener
 from torchrepro.report import setups
+from torchrepro.settings.options import ShrinkOptions, Where
 from torchrepro.shrinking import shrinker
 from torchrepro.shrinking.criterion import Criterion
 from torchrepro.shrinking.shrinker import Shrunk
-from torchrepro.stacks.axes import Point
 from torchrepro.text import count_of
+from torchrepro.verdicts.judge import Verdict
 
 
 def shrink(
@@ -37,15 +35,15 @@ def shrink(
         if options.get("torch"):
             raise UsageError("--bad and --torch both name the release with the bug. Give one.")
         options["torch"] = bad
-    subject = subject_from(target, args, options, progress_for(progress))
-    shrinker.check(subject.request.script)
-    subject.check_sides()
-    seconds = 60 * minutes if (minutes := options.get("minutes")) else shrinker.DEFAULT_SECONDS
     try:
-        return subject.answer(lambda each: _shrink(each, seconds), lambda found: bool(found.script))
+        work = open_work("shrink", ShrinkOptions, target, args, options, progress)
+        shrinker.check(work.case.request.script)
+        work.case.check_symptom()
+        if not work.lab:
+            work.case.check_sides()
+        return work.answer(_shrink, lambda result: bool(result.script))
     except UnavailableError as error:
-        summary = f"Nothing was shrunk. {error}"
-        return ShrinkResult(reason=str(error), summary=summary, exit_code=error.exit_code)
+        return unanswered(ShrinkResult, error, "Nothing was shrunk. ")
 
 
 def save(shrunk: Shrunk, folder: Path, name: str) -> Path:
@@ -53,29 +51,18 @@ def save(shrunk: Shrunk, folder: Path, name: str) -> Path:
     return path
 
 
-def _shrink(subject: Subject, seconds: float) -> ShrinkResult:
-    folder, prober = subject.folder(), subject.open_search()
-    sighting = _sighting(subject, prober)
-    request, result = sighting.request.having_shown_the_bug(), sighting.result
-    sides, expected = sighting.sides, "reproduced"
-    good = sides.good.request.stack if sides and sides.good else None
-    if good and sighting.verdict == expected:
-        there = prober.run(replace(request, stack=good))
-        result, expected = (
-            (result, expected) if there.judgement.verdict == "absent" else (there, "absent")
-        )
-    verdict, record = result.judgement.verdict, result.record
-    if verdict != expected or record is None:
-        where = f" on {setups.where(record)}" if record else ""
-        reason = f"It is {verdict}{where}, where it should be {expected}: {result.judgement.reason}"
-        exit_code = UnavailableError.exit_code if verdict == "inconclusive" else 1
-        summary = f"Nothing was shrunk. {reason}"
-        return ShrinkResult(
-            reason=reason, summary=summary, exit_code=exit_code, runner=prober.runner.name
-        )
-
+def _shrink(work: Work) -> ShrinkResult:
+    case, folder, prober = work.case, work.folder(), work.open_search()
+    found = diagnose(prober, replace(case, is_given_as_bad=case.issue is None))
+    request, record, good = found.request, found.record, found.good_stack
+    if found.verdict != "reproduced" or record is None:
+        return _not_as_stated(work, prober, Result(found.judgement, record), "reproduced")
+    if good and (there := prober.run(request.on(good))).judgement.verdict != "absent":
+        return _not_as_stated(work, prober, there, "absent")
+    minutes = case.settings.minutes
+    seconds = 60 * minutes if minutes else shrinker.DEFAULT_SECONDS
     shrunk = shrinker.shrink(prober, Criterion(request, record, good), seconds)
-    path, (on_bad, *on_good) = save(shrunk, folder, subject.name), shrunk.confirmation
+    path, (on_bad, *on_good) = save(shrunk, folder, case.name), shrunk.confirmation
     assert on_bad.record
     reason = (
         f"Shrunk from {shrunk.lines_before} to {count_of(shrunk.lines, 'line')} in "
@@ -83,11 +70,11 @@ def _shrink(subject: Subject, seconds: float) -> ShrinkResult:
         f"confirms it on {setups.where(on_bad.record)}: {on_bad.judgement.reason}"
     )
     absent = [f"It is absent on {setups.where(each.record)}." for each in on_good if each.record]
-    cautions = (*sighting.remarks, *_cautions(shrunk))
-    lines = [reason, *absent, *cautions, "", shrunk.script, f"Script: {path}"]
+    cautions = (*found.remarks, *_cautions(shrunk))
+    lines = [*absent, *cautions, "", shrunk.script, f"Script: {path}"]
     return ShrinkResult(
         reason=reason,
-        summary="\n".join(lines),
+        summary=work.summary([reason], *lines),
         exit_code=0,
         cautions=cautions,
         runner=prober.runner.name,
@@ -104,17 +91,19 @@ def _shrink(subject: Subject, seconds: float) -> ShrinkResult:
     )
 
 
-def _sighting(subject: Subject, prober: Prober) -> Sighting:
-    request = subject.request
-    if subject.report:
-        return _reported.sight(subject, prober)
-    if subject.sought.needs_comparing:
-        sides = compare_now(prober, request, subject.sought)
-        return Sighting(sides.request, sides.result, sides, sides.remarks)
-    if request.signature.patterns:
-        return Sighting(request, prober.run(request))
-    point = Point(request.stack.title, None, request.stack)
-    return Sighting(*with_derived_signature(prober, request, point))
+def _not_as_stated(work: Work, prober: Prober, result: Result, expected: Verdict) -> ShrinkResult:
+    judgement, where = (
+        result.judgement,
+        f" on {setups.where(result.record)}" if result.record else "",
+    )
+    reason = f"It is {judgement.verdict}{where}, where it should be {expected}: {judgement.reason}"
+    return ShrinkResult(
+        reason=reason,
+        summary=work.summary([f"Nothing was shrunk. {reason}"]),
+        exit_code=UnavailableError.exit_code if judgement.doubt else 1,
+        doubt=kind_of(judgement.doubt),
+        runner=prober.runner.name,
+    )
 
 
 def _cautions(shrunk: Shrunk) -> list[str]:

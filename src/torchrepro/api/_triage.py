@@ -1,30 +1,27 @@
 """From bug reports to a comment for each, and a table of all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack, overload
 
-from torchrepro.api import _bisect, _explain, _reported, _shrink
+from torchrepro.api import _bisect, _explain, _shrink
 from torchrepro.api._keywords import as_command, check_keywords
-from torchrepro.api._options import TriageOptions, Where
-from torchrepro.api._results import Edge, TriageResult, TriageSummary
-from torchrepro.api._subject import Listener, Subject, out_folder, progress_for, subject_from
+from torchrepro.api._results import Edge, TriageResult, TriageSummary, kind_of, unanswered
+from torchrepro.api._targets import case_for, refuse_to_leave_the_container
 from torchrepro.api._together import together
+from torchrepro.api._work import Work, out_folder
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.evidence.verdicts import Judgement
 from torchrepro.files import write_atomically
-from torchrepro.probing.bisection import in_one_gpu_mode
-from torchrepro.probing.executors.timed import TimeSpentError
-from torchrepro.probing.prober import Result
-from torchrepro.probing.sighting import Sighting
-from torchrepro.progress import Progress
+from torchrepro.issues.issue import Issue
+from torchrepro.issues.reproducer import read_bug_report
+from torchrepro.progress import Listener, Progress, progress_for
 from torchrepro.report import triage_report, understood
-from torchrepro.reproducers.bug_report import read_report
-from torchrepro.stacks import axes, catalogue
+from torchrepro.settings.flags import from_flags
+from torchrepro.settings.options import TriageOptions, Where
+from torchrepro.stacks.catalogue import releases_between
 from torchrepro.text import count_of
-from torchrepro.triaging import steps
-from torchrepro.triaging.steps import Triage
+from torchrepro.triage.steps import Triage, run_triage
 
 _SUMMARY = "triage.md"
 
@@ -42,113 +39,101 @@ def triage(
 ) -> TriageResult | TriageSummary:
     """Answer a report, given as a file or an issue's URL, or a list of them. Nothing is posted."""
     check_keywords(TriageOptions, options)
-    _reported.refuse_to_leave_the_container(options)
-    catalogue.releases_between(options.get("first"), options.get("last"))
-    listener = progress_for(progress)
-    if isinstance(reports, str | Path):
-        return _one(
-            reports, subject_from(read_report(reports, listener), (), options, listener), options
+    flags, listener = from_flags(options), progress_for(progress)
+    refuse_to_leave_the_container(flags)
+    releases_between(flags.first, flags.last)
+
+    def work_on(target: Where, issue: Issue, progress: Progress) -> Work:
+        case, _ = case_for(issue, flags, progress)
+        case.check_symptom()
+        case.check_sides()
+        return Work(
+            case, None, flags, as_command("triage", TriageOptions, target, (), options), progress
         )
+
+    if isinstance(reports, str | Path):
+        try:
+            return _answer(work_on(reports, read_bug_report(reports, listener), listener))
+        except UnavailableError as error:
+            return _failed(str(reports), error)
     if not reports:
         raise UsageError("There is no report to triage. Give a file or an issue's URL.")
-    return _summary(
-        _several([*dict.fromkeys(map(str, reports))], options, listener),
-        out_folder(options) / _SUMMARY,
-    )
+    results = _several([*dict.fromkeys(map(str, reports))], work_on, flags.jobs, listener)
+    return _summary(results, out_folder(flags.out) / _SUMMARY)
 
 
 def _several(
-    targets: Sequence[str], options: TriageOptions, progress: Progress
+    targets: Sequence[str],
+    work_on: Callable[[str, Issue, Progress], Work],
+    jobs: int | None,
+    progress: Progress,
 ) -> list[TriageResult]:
     """One bad report costs the others nothing."""
-    subjects: dict[str, Subject] = {}
+    works: dict[str, Work] = {}
     results: dict[str, TriageResult] = {}
     for target in targets:
         try:
-            report = read_report(target, progress)
-            name = _untaken(report.name, [each.name for each in subjects.values()])
-            subjects[target] = subject_from(
-                replace(report, name=name), (), options, progress.about(name)
-            )
+            issue = read_bug_report(target, progress)
+            name = _untaken(issue.name, [each.case.name for each in works.values()])
+            works[target] = work_on(target, replace(issue, name=name), progress.about(name))
         except (UsageError, UnavailableError) as error:
             progress.note(str(error))
             results[target] = _failed(target, error)
+    target_of = {work.case.name: target for target, work in works.items()}
 
-    targets_by_name = {subject.name: target for target, subject in subjects.items()}
-
-    def one(subject: Subject) -> TriageResult:
-        target = targets_by_name[subject.name]
+    def answer(work: Work) -> TriageResult:
         try:
-            return _one(target, subject, options)
-        except UsageError as error:
-            return _failed(target, error)
+            return _answer(work)
+        except (UsageError, UnavailableError) as error:
+            return _failed(target_of[work.case.name], error)
 
-    results |= zip(subjects, together([*subjects.values()], one, options.get("jobs")), strict=True)
+    results |= zip(works, together([*works.values()], answer, jobs), strict=True)
     return [results[target] for target in targets]
 
 
-def _one(target: Where, subject: Subject, options: TriageOptions) -> TriageResult:
-    subject.check_sides()
-    command = as_command("triage", TriageOptions, target, (), options)
-    try:
-        return subject.answer(
-            lambda each: _triage(each, options, command),
-            lambda result: result.verdict == "reproduced",
-            cautions_after=3,
-        )
-    except UnavailableError as error:
-        return _failed(str(target), error)
+def _answer(work: Work) -> TriageResult:
+    return work.answer(_triage, lambda result: result.verdict == "reproduced")
 
 
-def _triage(subject: Subject, options: TriageOptions, command: str) -> TriageResult:
-    report = subject.report
-    assert report
-    folder, prober, minutes = subject.folder(), subject.open_search(), options.get("minutes")
-    releases = catalogue.releases_between(options.get("first"), options.get("last"))
-    axis = axes.release_axis(subject.request.stack, releases)
-    subject = replace(subject, request=in_one_gpu_mode(prober, subject.request, axis.points))
-    allowed = minutes or steps.MINUTES["reported"]
-    try:
-        sighting = _reported.sight(subject, steps.for_a_step(prober, allowed), newest=releases[-1])
-    except TimeSpentError:
-        judgement = Judgement("inconclusive", steps.out_of_time(allowed))
-        sighting = Sighting(subject.request, Result(judgement))
-    axis = _reported.axis_for(sighting, axis, subject.overrides.python)
-    found, path = Triage(report, sighting, axis), folder / f"{subject.name}-triage.md"
+def _triage(work: Work) -> TriageResult:
+    case, path, prober = (
+        work.case,
+        work.folder() / f"{work.case.name}-triage.md",
+        work.open_search(),
+    )
+    assert case.issue
     # The comment is written after each step, so that an interrupt leaves what was found.
-    for _ in (
-        steps.follow_up(prober, found, minutes) if sighting.verdict == "reproduced" else [None]
-    ):
-        write_atomically(path, triage_report.markdown(found, command, subject.cautions))
-    return replace(_result_of(found, path, subject.name), runner=prober.runner.name)
+    for found in run_triage(prober, case, case.issue):
+        write_atomically(path, triage_report.markdown(found, work.command, case.settings.cautions))
+    return replace(_result_of(work, found, path), runner=prober.runner.name)
 
 
-def _result_of(found: Triage, comment: Path, name: str) -> TriageResult:
-    result, folder, shrunk = found.sighting.result, comment.parent, found.shrunk
-    record, verdict = result.record, result.judgement.verdict
-    releases = _bisect.result_of(found.bisection) if found.bisection else None
+def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
+    diagnosis, folder, name, shrunk = found.diagnosis, comment.parent, work.case.name, found.shrunk
+    record, verdict = diagnosis.record, diagnosis.verdict
+    releases = _bisect.result_of(found.history) if found.history else None
     explanations = [
         _explain.result_of(each, _explain.save_patch(each, folder, name))
         for each in found.explanations
     ]
     cautions = triage_report.cautions(found)
-    lines = [*triage_report.answer(found), *cautions]
-    lines += [f"Not reached. {each}" for each in triage_report.not_reached(found)]
+    lines = [*cautions, *(f"Not reached. {each}" for each in triage_report.not_reached(found))]
     if shrunk:
         path = _shrink.save(shrunk, folder, name)
         lines.append(f"Smallest script, {count_of(shrunk.lines, 'line')}: {path}")
     return TriageResult(
-        reason=result.judgement.reason,
-        summary="\n".join([*lines, f"Comment: {comment}"]),
+        reason=diagnosis.judgement.reason,
+        doubt=kind_of(diagnosis.judgement.doubt),
+        summary=work.summary(triage_report.answer(found), *lines, f"Comment: {comment}"),
         exit_code=UnavailableError.exit_code if verdict == "inconclusive" else 0,
         cautions=tuple(cautions),
         report=comment,
-        source=found.report.source,
-        understood=understood.understood(found.report),
+        source=found.issue.source,
+        understood=understood.understood(found.issue),
         verdict=verdict,
-        torch=record.setup.stack.torch if record else found.sighting.request.stack.title,
+        torch=record.setup.stack.torch if record else diagnosis.request.stack.title,
         gpu=record.setup.gpu.mode if record else None,
-        symptom=found.sighting.request.symptom.name if verdict == "reproduced" else None,
+        symptom=diagnosis.request.symptom.name if verdict == "reproduced" else None,
         newest=found.newest.judgement.verdict if found.newest else None,
         appeared=releases.appeared if releases else None,
         fixed=releases.fixed if releases else None,
@@ -162,9 +147,11 @@ def _result_of(found: Triage, comment: Path, name: str) -> TriageResult:
 
 
 def _failed(source: str, error: UsageError | UnavailableError) -> TriageResult:
-    reason = str(error)
+    if isinstance(error, UnavailableError):
+        return unanswered(TriageResult, error, "Inconclusive: ", source=source)
+    summary = f"Inconclusive: {error}"
     return TriageResult(
-        reason=reason, summary=f"Inconclusive: {reason}", exit_code=error.exit_code, source=source
+        reason=str(error), summary=summary, exit_code=error.exit_code, source=source
     )
 
 

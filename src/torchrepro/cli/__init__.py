@@ -1,44 +1,30 @@
 """The command line: parsing and printing only."""
 
-import atexit
 import errno
-import gc
 import io
 import os
 import signal
 import sys
-from types import ModuleType
 
+from typer.exceptions import TyperException
+
+from torchrepro.cli.app import app
 from torchrepro.cli.printing import fail
 from torchrepro.errors import TorchreproError, UnavailableError
 
 _INTERRUPTED = 128 + signal.SIGINT
 
 
-def start() -> None:
-    """For a process of our own. A program that calls `main` may need all of bs4."""
-    # bs4 would compile its CSS selectors, which nothing here uses.
-    sys.modules.setdefault("soupsieve", ModuleType("soupsieve"))
-    main()
-
-
 def main() -> None:
     if sys.platform == "win32":
         fail("torchrepro runs on Linux and macOS. On Windows, run it inside WSL 2.", 125)
-    # Imports make many objects and no garbage; looking for it took a tenth of a short run.
-    gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # spares a scan of every package
-    from typer.exceptions import TyperException
-
-    from torchrepro.cli.app import app_for
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a script's words may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
         signal.signal(number, signal.default_int_handler)
     try:
-        status = app_for(sys.argv[1:])(prog_name="torchrepro", standalone_mode=False)
+        status = app(prog_name="torchrepro", standalone_mode=False)
     except TorchreproError as error:
         fail(str(error), error.exit_code)
     except TyperException as error:

@@ -1,14 +1,17 @@
 """The commands and their flags. Each imports its work only when run, to keep --help quick."""
 
-from copy import copy
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from torchrepro import api
-from torchrepro.api._options import (
+from torchrepro import __version__
+from torchrepro.cli import completion
+from torchrepro.cli.flags import Json, Paste, ScriptArgs, Target, with_options
+from torchrepro.cli.printing import answer, printer
+from torchrepro.cli.terminal import TerminalProgress
+from torchrepro.settings.options import (
     BisectOptions,
     CheckOptions,
     ExplainOptions,
@@ -18,11 +21,6 @@ from torchrepro.api._options import (
     StackOptions,
     TriageOptions,
 )
-from torchrepro.cli import completion
-from torchrepro.cli.flags import Json, Paste, ScriptArgs, Target, with_options
-from torchrepro.cli.printing import answer, pasted, printer
-from torchrepro.cli.terminal import TerminalProgress
-from torchrepro.errors import UsageError
 
 app = typer.Typer(
     help="Reproduce, bisect and explain PyTorch bugs on pinned historical stacks.",
@@ -34,20 +32,8 @@ cache = typer.Typer(help="List or prune the store of stacks.", rich_markup_mode=
 app.add_typer(cache, name="cache")
 
 
-def app_for(words: list[str]) -> typer.Typer:
-    """With only the command that is called, since typer builds the flags of all that it has."""
-    called = [
-        c for c in app.registered_commands if c.callback and [c.callback.__name__] == words[:1]
-    ]
-    narrowed = copy(app)
-    narrowed.registered_commands = called or app.registered_commands
-    return narrowed
-
-
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from torchrepro import __version__
-
         print(f"torchrepro {__version__}")
         raise typer.Exit
 
@@ -71,6 +57,8 @@ def run(
     paste: Paste = False,
 ) -> None:
     """Run a lab with its experiments, or a script once."""
+    from torchrepro import api
+
     show = printer(json, paste)
     show(api.run(target, args or [], progress=TerminalProgress(), **options))
 
@@ -85,6 +73,8 @@ def bisect(
     paste: Paste = False,
 ) -> None:
     """Find when a bug appeared and when it was fixed."""
+    from torchrepro import api
+
     show = printer(json, paste)
     show(api.bisect(target, args or [], progress=TerminalProgress(), **options))
 
@@ -99,6 +89,8 @@ def explain(
     paste: Paste = False,
 ) -> None:
     """Find the Python lines between two releases that cause or fix a bug."""
+    from torchrepro import api
+
     show = printer(json, paste)
     show(api.explain(target, args or [], progress=TerminalProgress(), **options))
 
@@ -109,6 +101,8 @@ def shrink(
     options: ShrinkOptions, target: Target, args: ScriptArgs = None, json: Json = False
 ) -> None:
     """Cut a script down to what its bug needs."""
+    from torchrepro import api
+
     answer(api.shrink(target, args or [], progress=TerminalProgress(), **options), json)
 
 
@@ -123,6 +117,8 @@ def triage(
     paste: Paste = False,
 ) -> None:
     """Answer bug reports, each with a comment to paste."""
+    from torchrepro import api
+
     show = printer(json, paste)
     show(api.triage(reports if reports[1:] else reports[0], progress=TerminalProgress(), **options))
 
@@ -141,6 +137,8 @@ def check(
     paste: Paste = False,
 ) -> None:
     """Say whether the labs' bugs are there on one release."""
+    from torchrepro import api
+
     show = printer(json, paste)
     show(api.check(labs or [], progress=TerminalProgress(), **options))
 
@@ -156,11 +154,9 @@ def new(
     args: ScriptArgs = None,
 ) -> None:
     """Turn a script or a bug report into a lab."""
-    from torchrepro.api._new import new_lab
+    from torchrepro.cli.new import new_lab
 
-    folder, is_ready = new_lab(name, source, args or [], options, TerminalProgress())
-    step = "" if is_ready else f"Set `torch` and `match` in {folder}/lab.toml. "
-    print(f"Made {folder}. {step}Run it with `torchrepro run {name}`.")
+    print(new_lab(name, source, args or [], options, TerminalProgress()))
 
 
 @app.command("list")
@@ -190,29 +186,9 @@ def report(
     ] = False,
 ) -> None:
     """Write lab reports from their evidence."""
-    from torchrepro.api._labs import labs_to_report, merge_evidence
-    from torchrepro.report import index
-    from torchrepro.report.markdown import for_pasting
+    from torchrepro.cli.lab_reports import write_reports
 
-    progress = TerminalProgress()
-    if (check or paste) and merge:
-        raise UsageError("--check and --paste write nothing. Run --merge by itself first.")
-    for source in merge or ():
-        merge_evidence(source, out, progress)
-    if paste and labs and not labs[1:] and labs[0].endswith(".md"):
-        print(pasted(Path(labs[0])), end="")
-        return
-    chosen = labs_to_report(labs or [], out)
-    if paste and len(chosen) != 1:
-        raise UsageError("--paste prints one report. Name its lab or its file.")
-    if paste:
-        print(for_pasting(index.load_report(chosen[0], out, progress).markdown()), end="")
-    elif not check:
-        print(*index.write_reports(chosen, out, progress), sep="\n")
-    elif stale := index.stale_reports(chosen, out, progress):
-        for path in stale:
-            print(f"{path} is not what its evidence gives. Run `torchrepro report`.")
-        raise typer.Exit(1)
+    raise typer.Exit(write_reports(labs or [], out, merge or [], check=check, paste=paste))
 
 
 @app.command()
@@ -227,8 +203,8 @@ def shell(
     ] = None,
 ) -> None:
     """Open a shell in a stack, with its GPUs."""
-    from torchrepro.api._interactive import open_shell
     from torchrepro.cli.context import open_store
+    from torchrepro.cli.shell import open_shell
 
     raise SystemExit(open_shell(words or [], options, open_store()))
 
@@ -240,8 +216,8 @@ def build(
     ],
 ) -> None:
     """Build the self-contained image torchrepro:STACK."""
-    from torchrepro.api._interactive import build_stack_image
     from torchrepro.cli.context import open_store
+    from torchrepro.cli.shell import build_stack_image
 
     print(build_stack_image(stack, open_store()))
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from torchrepro.cli.context import open_store
-from torchrepro.probing.checkup import check_machine
+from torchrepro.doctor.checks import check_machine
 
 
 def doctor(as_json: bool) -> int:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from torchrepro.api._options import Flag, Places, Variables, Where, Words, declared, flag_name
 from torchrepro.cli import completion
+from torchrepro.settings.options import Flag, Places, Variables, Where, Words, declared, flag_name
 
 Target = Annotated[
     str,

@@ -11,7 +11,7 @@ from torchrepro.errors import UsageError
 from torchrepro.text import printable
 
 if TYPE_CHECKING:
-    from torchrepro.api._run_results import Answer
+    from torchrepro.api._results import Answer
 
 
 def answer(result: "Answer", as_json: bool) -> NoReturn:

@@ -1,1 +1,1 @@
-"""What was observed, how it is stored, and what it means."""
+"""What a run showed: its record, the evidence file, and the errors that a record holds."""

@@ -22,6 +22,10 @@ _LAUNCHERS = re.compile(r"subprocess\.py|multiprocessing/|concurrent/|distribute
 _NO_SUCH_API = re.compile(
     "module .* has no attribute|cannot import name|No module named|unexpected keyword argument"
 )
+_MISSING_NAME = re.compile(
+    r"(?:cannot import name|has no attribute|No module named) '(?:\w+\.)*(\w+)'"
+)
+_NO_CLEAN_ERROR = re.compile(r"INTERNAL ASSERT|ASSERT FAILED|[Pp]lease report a bug|\(SIG[A-Z]+\)")
 _ABOUT_AN_EXIT = re.compile(r"exit|signal|status|return ?code|worker|process|child", re.IGNORECASE)
 
 
@@ -113,3 +117,14 @@ def lacks_the_api(seen: Observation) -> bool:
     """The script itself asked for a name or an argument that was not there."""
     frames = tracebacks.frames(seen.exception.traceback) if seen.exception else []
     return bool(frames) and frames[-1].is_own and bool(_NO_SUCH_API.search(ending(seen)))
+
+
+def missing_name(seen: Observation) -> str | None:
+    """The module or attribute for want of which the script failed."""
+    found = _MISSING_NAME.search(ending(seen))
+    return found[1] if found else None
+
+
+def has_crashed(seen: Observation) -> bool:
+    """It died of a signal or of an internal assertion, which no healthy release does."""
+    return bool(_NO_CLEAN_ERROR.search(ending(seen)))

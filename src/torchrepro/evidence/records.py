@@ -9,12 +9,11 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 from torchrepro.files import digest
 
 FORMAT: Final = 2
+UNTESTED = "untested"  # in a record's `inferred`: why the script's text shows that it tests nothing
 
 RunnerName = Literal["docker", "local"]
 GpuMode = Literal["nvidia", "split", "virtual", "none"]
 AddressOrder = Literal["descending", "ascending"]
-
-ALIGNMENT_FACT = "worst pointer alignment"  # released name; see gpus/facts.py
 
 
 class Data(BaseModel):

@@ -32,3 +32,7 @@ def unredacted(text: str) -> str:
     with suppress(OSError, KeyError):
         text = text.replace("/user/", f"/{getpass.getuser()}/")
     return re.sub(r"""(?<![\w.~])~(?=/|['"]|$)""", lambda _: str(Path.home()), text, flags=re.M)
+
+
+def without_pythons_folder(command: str) -> str:
+    return re.sub(r"^\S*/(?=python[\d.]*( |$))", "", command)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from torchrepro.evidence import tracebacks
+from torchrepro.evidence.failures import ending
 from torchrepro.evidence.records import Observation
-from torchrepro.evidence.signatures import ending
 from torchrepro.explain.hunks import WHOLE_FILE, Hunk, addition, hunks_between
 from torchrepro.explain.sources import Function, Tree
 from torchrepro.search.shrink import Levels

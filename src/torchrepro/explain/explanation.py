@@ -7,11 +7,10 @@ from functools import partial
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Observation
-from torchrepro.evidence.verdicts import Verdict
 from torchrepro.explain.candidates import Candidates, find_candidates, levels_of
 from torchrepro.explain.outline import Outline
 from torchrepro.explain.sources import Tree
-from torchrepro.explain.trials import BudgetSpentError, Mix, Side, Trials, references
+from torchrepro.explain.trials import Baseline, BudgetSpentError, Mix, Trials, references_of
 from torchrepro.gpus.modes import GpuRequest, cardless_plan
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
@@ -19,6 +18,8 @@ from torchrepro.search.shrink import find, shrink
 from torchrepro.stacks.axes import Point
 from torchrepro.stacks.stack import resolve
 from torchrepro.text import count_of
+from torchrepro.verdicts.doubts import NoVerdictError
+from torchrepro.verdicts.judge import Verdict
 
 DEFAULT_BUDGET = 150
 
@@ -43,10 +44,8 @@ class Explanation:
     confirmed: bool = False
 
 
-def explain(prober: Prober, probe: Request, good: Point, bad: Point, budget: int) -> Explanation:
-    # The bad side runs first, and nothing goes on unless it has shown the bug.
-    probe = probe.having_shown_the_bug()
-    with _side(prober, probe, bad) as bad_side, _side(prober, probe, good) as good_side:
+def explain(prober: Prober, request: Request, good: Point, bad: Point, budget: int) -> Explanation:
+    with _side(prober, request, bad) as bad_side, _side(prober, request, good) as good_side:
         on_bad, bad_result = _traced(prober, bad_side, "reproduced")
         on_good, good_result = _traced(prober, good_side, "absent")
         candidates = find_candidates(bad_side.tree, good_side.tree, on_bad, on_good)
@@ -82,7 +81,7 @@ def explain(prober: Prober, probe: Request, good: Point, bad: Point, budget: int
         transplant = trials.transplant("forward", best)
         return replace(
             nothing,
-            references=tuple(references(best)),
+            references=tuple(references_of(best)),
             files=tuple(transplant.files()),
             patch=transplant.patch(),
             forward=forward,
@@ -126,29 +125,28 @@ def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
 
 
 @contextmanager
-def _side(prober: Prober, probe: Request, point: Point) -> Iterator[Side]:
+def _side(prober: Prober, request: Request, point: Point) -> Iterator[Baseline]:
     stack = resolve(point.stack, prober.store)
     with prober.stage(stack, cardless_plan(GpuRequest())) as stage:
         tree = Tree(stage.site_folders, Outline)
-        yield Side(point.label, replace(probe, stack=point.stack), tree)
+        yield Baseline(point.label, request.on(point.stack), tree)
 
 
-def _traced(prober: Prober, side: Side, expected: Verdict) -> tuple[Observation, Result]:
+def _traced(prober: Prober, side: Baseline, expected: Verdict) -> tuple[Observation, Result]:
     """Two plain runs, since a flaky bug would get any change blamed; then one that is traced."""
-    prober.expect([(side.probe, 0), (side.probe, 1), (replace(side.probe, traced=True), 0)])
+    prober.expect([(side.request, 0), (side.request, 1), (replace(side.request, traced=True), 0)])
     for attempt in (0, 1):
-        result = prober.run(side.probe, attempt)
-        verdict, reason = result.judgement.verdict, result.judgement.reason
-        if verdict == "inconclusive":
-            raise UnavailableError(f"{side.label} is inconclusive: {reason}")
-        if verdict != expected:
+        result = prober.run(side.request, attempt)
+        if doubt := result.judgement.doubt:
+            raise NoVerdictError(doubt.after(f"{side.label} is inconclusive:"))
+        if (verdict := result.judgement.verdict) != expected:
             raise PremiseError(
                 f"The bug is flaky on {side.label}, and only a steady one can be explained."
                 if attempt
                 else f"The bug is {verdict} on {side.label}, where it should be {expected}. "
                 "Check --good, --bad and --match."
             )
-    traced = prober.run(replace(side.probe, traced=True))
+    traced = prober.run(replace(side.request, traced=True))
     if traced.record is None:
         raise UnavailableError(traced.judgement.reason)
     return traced.record.observation, result

@@ -6,15 +6,15 @@ from typing import Literal
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence import tracebacks
-from torchrepro.evidence.verdicts import Verdict
 from torchrepro.explain.hunks import Hunk
-from torchrepro.explain.overlay import overlay_of
 from torchrepro.explain.sources import Tree
 from torchrepro.explain.transplant import Transplant
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
 from torchrepro.search.shrink import Answer
+from torchrepro.stacks.overlays import overlay_of
 from torchrepro.text import count_of
+from torchrepro.verdicts.judge import Verdict
 
 # "forward" puts the good release's lines into the bad one; "reverse" undoes them in the good one.
 Direction = Literal["forward", "reverse"]
@@ -28,13 +28,15 @@ class BudgetSpentError(Exception):
 
 
 @dataclass(frozen=True)
-class Side:
+class Baseline:
+    """The good or the bad side, unchanged."""
+
     label: str
-    probe: Request
+    request: Request
     tree: Tree
 
 
-def references(mix: Mix) -> list[str]:
+def references_of(mix: Mix) -> list[str]:
     """By the bad release's line numbers."""
     ordered = sorted(mix, key=lambda hunk: (hunk.path, hunk.base.start, hunk.donor.start))
     return list(dict.fromkeys(hunk.reference for hunk in ordered))
@@ -49,8 +51,8 @@ def references_in(overlay_title: str, donor: str) -> list[str]:
 @dataclass
 class Trials:
     prober: Prober
-    bad: Side
-    good: Side
+    bad: Baseline
+    good: Baseline
     nearby: list[str]
     budget: int
     results: dict[tuple[Direction, Mix], Result] = field(default_factory=dict)
@@ -113,15 +115,15 @@ class Trials:
 
     def _request(self, direction: Direction, mix: Mix) -> Request:
         side, other = self._sides(direction)
-        listed = references(mix)
+        listed = references_of(mix)
         title = "; ".join(listed) if len(listed) <= 12 else count_of(len(listed), "hunk")
         overlay = overlay_of(
             f"from {other.label}: {title}", self.transplant(direction, mix).files()
         )
-        stack = replace(side.probe.stack, overlays=(*side.probe.stack.overlays, overlay))
-        return replace(side.probe, stack=stack)
+        stack = replace(side.request.stack, overlays=(*side.request.stack.overlays, overlay))
+        return replace(side.request, stack=stack)
 
-    def _sides(self, direction: Direction) -> tuple[Side, Side]:
+    def _sides(self, direction: Direction) -> tuple[Baseline, Baseline]:
         return (self.bad, self.good) if direction == "forward" else (self.good, self.bad)
 
     def _run(self, direction: Direction, mix: Mix, attempt: int = 0) -> Result:

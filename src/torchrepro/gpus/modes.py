@@ -8,10 +8,11 @@ from pathlib import Path
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import AddressOrder, GpuInfo, GpuMode
 from torchrepro.gpus import build
-from torchrepro.gpus.cards import Card, chosen_cards, minimum_driver
+from torchrepro.gpus.cards import Card, minimum_driver
 from torchrepro.text import count_of
 
 MAX_GPUS = 8
+CARD_MODES = ("nvidia", "split")
 FIRST_TO_COMPUTE = (1, 9)  # older dispatchers cannot hand every op to one kernel
 DEFAULT_MEMORY = 16 << 30
 MAX_MEMORY = 512 << 30  # half of the address range that the layer gives a device
@@ -43,6 +44,7 @@ class GpuRequest:
     cards: str | None = None
     needs_card: bool = False  # never fall back to virtual GPUs
     declined: bool = False  # a count of 0 was asked for, and is not just the default
+    inferred: bool = False  # the count is what the script seems to need, and nobody stated it
     compute: bool = True  # where the release allows it
     capability: str = ""
 
@@ -129,11 +131,10 @@ def card_plan(
     request: GpuRequest,
     torch: str,
     architectures: Sequence[str],
-    cuda: str = "",
-    present: Sequence[Card] = (),
+    cuda: str,
+    present: Sequence[Card],
 ) -> GpuPlan:
     """`nvidia` or `split`. Raises UnavailableError with the reason when neither can be had."""
-    present = present or chosen_cards(request.cards)
     cards = [card for card in present if card.can_run(architectures)]
     if not cards:
         raise UnavailableError(

@@ -1,122 +1,95 @@
 """Holding what was observed against what the manifest predicted."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from pydantic import JsonValue
-
+from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import Record
-from torchrepro.evidence.verdicts import Judgement, cannot_be_trusted
+from torchrepro.gpus.modes import CARD_MODES
 from torchrepro.labs.lab import Lab
 from torchrepro.labs.manifest import Experiment
-from torchrepro.labs.stored import compare_again
-from torchrepro.labs.stored import on_release as on_release
-from torchrepro.labs.stored import runs_of as runs_of
-from torchrepro.probing.comparison import Comparison
-from torchrepro.probing.request import Request
+from torchrepro.labs.stored import Replay, runs_of
+from torchrepro.probing.prober import Result
+from torchrepro.verdicts.facts import missed_facts, ran_through, shows_only_precondition
+from torchrepro.verdicts.judge import Judgement
 
+# "skipped" wanted hardware that is not here, and "not run" should have run.
 Status = Literal["held", "failed", "measured", "not run", "skipped"]
-_REAL_MODES = ("nvidia", "split")
+
+
+NEEDS_A_CARD = "it needs a real card"
 
 
 @dataclass(frozen=True)
 class Finding:
     experiment: Experiment
-    status: Status  # "skipped" wanted hardware that is not here; "not run" should have run
-    judgement: Judgement
-    record: Record | None = None
-    misses: tuple[str, ...] = ()
-    reused: bool = False
-    sides: Comparison | None = None  # where the lab names a good release, or a hang
+    diagnosis: Diagnosis
+    is_skipped: bool = False
+
+    @property
+    def judgement(self) -> Judgement:
+        return self.diagnosis.judgement
+
+    @property
+    def record(self) -> Record | None:
+        return self.diagnosis.record
+
+    @property
+    def status(self) -> Status:
+        if self.record is None:
+            return "skipped" if self.is_skipped else "not run"
+        return "failed" if self.misses else "held" if self.experiment.predicted else "measured"
 
     @property
     def precondition_only(self) -> bool:
-        return self.record is not None and shows_only_precondition(self.experiment, self.record)
+        record = self.record
+        return record is not None and shows_only_precondition(self.experiment.precondition, record)
 
-
-def shows_only_precondition(experiment: Experiment, record: Record) -> bool:
-    return bool(experiment.precondition) and record.setup.gpu.mode == "virtual"
-
-
-def assess_sides(experiment: Experiment, sides: Comparison) -> Finding:
-    if (record := sides.result.record) is None:
-        return Finding(experiment, "not run", sides.judgement)
-    return replace(assess(experiment, sides.request, record, sides.judgement), sides=sides)
-
-
-def assess(
-    experiment: Experiment, probe: Request, record: Record, judgement: Judgement | None = None
-) -> Finding:
-    judgement, seen = judgement or probe.judge(record), record.observation
-    if shows_only_precondition(experiment, record):
-        misses = missed_facts(experiment.precondition, record)
-        if seen.exit_code != 0 or cannot_be_trusted(seen, probe.signature.ignore_values):
-            misses.append(judgement.reason)
-    else:
+    @cached_property
+    def misses(self) -> list[str]:
+        """The predictions that did not come true."""
+        experiment, record, judgement = self.experiment, self.record, self.judgement
+        if record is None:
+            return []
+        if self.precondition_only:
+            is_sound = ran_through(record, self.diagnosis.request.ignore_values)
+            return missed_facts(experiment.precondition, record) + [judgement.reason] * (
+                not is_sound
+            )
         misses = missed_facts(experiment.facts, record)
         if judgement.verdict != experiment.expect:
             misses = [f"predicted {experiment.expect}, got {judgement.verdict}: {judgement.reason}"]
-        frames = tracebacks.frames(seen.exception.traceback) if seen.exception else []
+        raised = record.observation.exception
+        frames = tracebacks.frames(raised.traceback) if raised else []
         places = [f"{frame.file}:{frame.line} {frame.function}" for frame in frames]
-        misses += [
-            f"no frame {wanted}"
-            for wanted in experiment.frames
-            if judgement.verdict == "reproduced" and not any(wanted in place for place in places)
+        wanted = experiment.frames if judgement.verdict == "reproduced" else ()
+        return misses + [
+            f"no frame {each}" for each in wanted if not any(each in p for p in places)
         ]
-    status: Status = "failed" if misses else "held" if experiment.predicted else "measured"
-    return Finding(experiment, status, judgement, record, tuple(misses))
-
-
-def missed_facts(predicted: Mapping[str, JsonValue], record: Record) -> list[str]:
-    facts = record.observation.facts
-    return [
-        f"{name}: predicted {json.dumps(value)}, got "
-        f"{json.dumps(facts[name]) if name in facts else 'nothing'}"
-        for name, value in predicted.items()
-        if facts.get(name) != value
-    ]
 
 
 def stored_findings(lab: Lab, records: list[Record]) -> list[Finding]:
     """Each experiment by its newest record: on its pinned stack, or on any stack with a card."""
-    findings = []
-    for experiment in lab.experiments:
-        probe, sought = lab.probe(experiment), lab.sought(experiment)
-        if sought.needs_comparing and (sides := compare_again(records, probe, sought)):
-            findings.append(assess_sides(experiment, sides))
-            continue
-        fitting = [
-            record
-            for record in runs_of(probe, records)
-            if (
-                _on_a_card(record)
-                if experiment.needs_card
-                else on_release(record, probe.stack.torch)
-            )
-        ]
-        if fitting and not sought.needs_comparing:
-            findings.append(assess(experiment, probe, fitting[-1]))
-        else:
-            why = "it needs a real card" if experiment.needs_card else "there is no evidence of it"
-            findings.append(Finding(experiment, "not run", Judgement("inconclusive", why)))
-    return findings
+    return [Finding(each, _stored(lab, each, Replay(records))) for each in lab.experiments]
 
 
 def other_card_runs(lab: Lab, records: list[Record], shown: list[Finding]) -> list[Finding]:
     """Results from real cards that the main table does not hold. Predictions do not apply."""
     newest, on_cards = {}, [*filter(_on_a_card, records)]
     for finding in reversed(shown):  # of several with the same script, the first names its runs
-        probe = lab.probe(finding.experiment)
-        for record in runs_of(probe, on_cards):
+        request = lab.case(finding.experiment).request
+        for record in runs_of(request, on_cards):
             setup = record.setup
             through = setup.container and setup.container.cards_through
             place = (setup.script, setup.stack.torch, setup.gpu.mode, setup.gpu.cards, through)
-            newest[place] = finding.experiment, probe, record
+            newest[place] = finding.experiment, request, record
+    replay = Replay(records)
     others = [
-        assess(*each) for each in newest.values() if all(each[2] is not s.record for s in shown)
+        Finding(experiment, Diagnosis.of_runs(replay, request, [replay.newest(request, [record])]))
+        for experiment, request, record in newest.values()
+        if all(record is not each.record for each in shown)
     ]
     return sorted(others, key=lambda each: lab.experiments.index(each.experiment))
 
@@ -135,5 +108,14 @@ def cause_is_confirmed(findings: list[Finding]) -> bool:
     )
 
 
+def _stored(lab: Lab, experiment: Experiment, replay: Replay) -> Diagnosis:
+    case = lab.case(experiment)
+    if not experiment.needs_card or case.needs_comparing:
+        return replay.diagnose(case)
+    on_cards = [*filter(_on_a_card, runs_of(case.request, replay.records))]
+    result = replay.newest(case.request, on_cards) if on_cards else Result.not_run(NEEDS_A_CARD)
+    return Diagnosis.of_runs(replay, case.request, [result])
+
+
 def _on_a_card(record: Record) -> bool:
-    return record.setup.gpu.mode in _REAL_MODES
+    return record.setup.gpu.mode in CARD_MODES

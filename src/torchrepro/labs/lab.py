@@ -1,16 +1,15 @@
-"""Finding labs, and turning their manifests into requests."""
+"""Finding labs, and turning each of their variants into a case."""
 
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from torchrepro import resources
 from torchrepro.errors import UsageError, suggest
-from torchrepro.evidence.signatures import Signature
-from torchrepro.gpus.modes import GpuRequest, parse_capability
+from torchrepro.issues.reproducer import load_script_or_issue
+from torchrepro.labs.lab_settings import file_in, from_manifest, inheriting, set_by
 from torchrepro.labs.manifest import (
     FILENAME,
     Experiment,
@@ -19,16 +18,12 @@ from torchrepro.labs.manifest import (
     Variant,
     read_manifest,
 )
-from torchrepro.probing.inference import models_from, torch_allowed_by, with_inferred_needs
-from torchrepro.probing.request import Request
-from torchrepro.probing.sides import Sought
-from torchrepro.reproducers.kinds import file_of, load_reproducer
-from torchrepro.reproducers.reproducer import Brought
-from torchrepro.reproducers.requirements import Requirements
-from torchrepro.stacks.catalogue import find_apex, find_release, python_series, releases_between
-from torchrepro.stacks.extras import requirement_name
-from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
-from torchrepro.symptoms.tokens import DEFAULT_TOLERANCE
+from torchrepro.reproducers.kinds import file_of
+from torchrepro.reproducers.reproducer import Invocation, Reproducer
+from torchrepro.settings.case import Case, case_of, invocation_of
+from torchrepro.settings.listed import read_requirements
+from torchrepro.settings.settings import Layers, Settings, merge
+from torchrepro.stacks.catalogue import releases_between
 
 REPORTED = "reported"
 DEFAULT_SCRIPT = "repro.py"
@@ -42,8 +37,8 @@ class Lab:
     folder: Path
     manifest: Manifest
     # Scripts are read once, so that an edit during a run cannot change it halfway.
-    _probes: dict[str, Request] = field(default_factory=dict)
-    brought: Brought = field(default_factory=Brought)  # by the caller, on top of the manifest
+    _scripts: dict[str, Reproducer] = field(default_factory=dict)
+    _as_written: dict[str, Case] = field(default_factory=dict)  # by variant
 
     @property
     def name(self) -> str:
@@ -74,88 +69,35 @@ class Lab:
             raise UsageError(f"{self.name} has nothing called {name!r}. {suggest(name, found)}")
         return found[name]
 
-    def file(self, name: str) -> Path:
-        path = self.folder / name
-        if not path.resolve().is_relative_to(self.folder):
-            raise UsageError(f"{name} lies outside the lab {self.name}. Move it into its folder.")
-        return path
-
-    def _mounted(self, name: str) -> Path:
-        """A lab may be a stranger's, so it can show a probe only what is in its own folder."""
-        if Path(name).is_absolute() or name.startswith(("~", "..")):
-            raise UsageError(f"{name} lies outside the lab {self.name}. Give it with --mount.")
-        return self.file(name)
-
     def source(self, name: str) -> str:
-        return load_reproducer(self.file(name), Brought()).text
+        return load_script_or_issue(file_in(self.folder, name), Invocation()).text
 
-    def probe(self, variant: Variant) -> Request:
-        key = variant.model_dump_json()
-        if key not in self._probes:
-            self._probes[key] = self._make_probe(variant)
-        return self._probes[key]
+    def case(
+        self, variant: Variant, flags: Settings | None = None, *, is_a_test: bool = False
+    ) -> Case:
+        """If the variant `is_a_test`, what it sets for itself wins over the flags."""
+        if flags is not None:
+            return self._case(variant, flags, is_a_test)
+        if (key := variant.model_dump_json()) not in self._as_written:
+            self._as_written[key] = self._case(variant, Settings(), is_a_test=False)
+        return self._as_written[key]
 
-    def sought(self, variant: Variant) -> Sought:
-        setting, stack = partial(self._setting, variant), self.probe(variant).stack
-        tolerance, limit = setting("tolerance"), setting("hangs_after")
-        return Sought(
-            replace(stack, torch=find_release(setting("good"))) if setting("good") else None,
-            setting("looks_for") or ("hang" if limit else None),
-            DEFAULT_TOLERANCE if tolerance is None else tolerance,
-            limit,
-        )
+    def _case(self, variant: Variant, flags: Settings, is_a_test: bool) -> Case:
+        whole = inheriting(self.manifest, variant)
+        lab = from_manifest(whole, self.folder)
+        own = set_by(variant, lab) if is_a_test else Settings()
+        script = self._script(whole, merge({"lab": lab, "flags": flags, "experiment": own}))
+        lab = replace(lab, packages=(*lab.packages, *script.installs.packages))
+        layers: Layers = {"lab": lab, "flags": flags, "experiment": own}
+        return case_of(self.name, script, layers, read_requirements(flags))
 
-    def _setting(self, variant: Variant, name: str) -> Any:
-        own = getattr(variant, name)
-        return getattr(self.manifest, name) if own is None else own
-
-    def _make_probe(self, variant: Variant) -> Request:
-        setting = partial(self._setting, variant)
-        listed = Requirements()
-        if setting("requirements"):
-            listed.add_file(self.file(setting("requirements")))
-        torch = setting("torch") or (listed.torch and torch_allowed_by(listed.torch))
-        if not torch:
-            raise UsageError('Add the reported release, as in torch = "1.4.0".')
-        path = self.file(setting("script") or DEFAULT_SCRIPT)
-        package = variant.package if isinstance(variant, Timeline) else None
-        variables = [f"{name}={value}" for name, value in (setting("env") or {}).items()]
-        brought = replace(
-            self.brought,
-            args=setting("args") or (),
-            provided=[*self.brought.provided, *filter(None, [package])],
-            env=[*variables, *self.brought.env],
-            include=[*map(self.file, setting("include") or ()), *self.brought.include],
-            mount=[*map(self._mounted, setting("mount") or ()), *self.brought.mount],
-            processes=setting("nproc_per_node")
-            if self.brought.processes is None
-            else self.brought.processes,
-            gpus=setting("gpus"),
-            top=self.folder,
-            edit=lambda text: _edited(text, variant.edits, path.name),
-        )
-        script = load_reproducer(path, brought)
-        apex = setting("apex")
-        if apex:
-            find_apex(apex)
-        extras = (*(setting("extras") or ()), *listed.packages, *script.installs.packages)
-        for requirement in extras:
-            requirement_name(requirement)
-        apex = apex or (MATCHING_APEX if "apex" in script.imports else None)
-        stack = StackSpec(
-            find_release(torch),
-            None if package == "apex" else apex,
-            extras,
-            python=setting("python") and python_series(setting("python")),
-            models=models_from(setting("models") or ()),
-        )
-        # An address order or a capability can be chosen only on virtual GPUs.
-        order, count = setting("order"), setting("gpus") or 0
-        gpus = GpuRequest(count, "virtual", order) if order else GpuRequest(count)
-        if capability := setting("capability"):
-            gpus = replace(gpus, mode="virtual", capability=parse_capability(capability))
-        signature = Signature(tuple(setting("match") or ()), bool(setting("ignore_values")))
-        return with_inferred_needs(Request(script, stack, gpus, signature), setting("gpus"))
+    def _script(self, whole: Variant, settings: Settings) -> Reproducer:
+        path = file_in(self.folder, whole.script or DEFAULT_SCRIPT)
+        invocation = replace(invocation_of(settings), top=self.folder)
+        if (key := repr((path, whole.edits, invocation))) not in self._scripts:
+            edit = partial(_edited, edits=whole.edits, script=path.name)
+            self._scripts[key] = load_script_or_issue(path, replace(invocation, edit=edit))
+        return self._scripts[key]
 
 
 def lab_folders() -> dict[str, Path]:
@@ -206,17 +148,10 @@ def load_lab(folder: Path) -> Lab:
 
 
 def _check_symptom(lab: Lab, variant: Variant) -> None:
-    request, sought = lab.probe(variant), lab.sought(variant)
-    if request.signature.patterns and sought.symptom not in (None, "error"):
-        raise UsageError(
-            f"`match` gives an error's words, and it looks for {sought.symptom}. Drop one."
-        )
-    if sought.symptom in ("output", "time", "memory") and not sought.good:
-        raise UsageError(
-            f'To look for {sought.symptom}, add a release that works, as in good = "1.4".'
-        )
-    if sought.good and sought.good.torch == request.stack.torch and variant.torch is None:
-        raise UsageError("`good` and `torch` are the same release. Give two.")
+    case = lab.case(variant)
+    case.check_symptom()
+    if variant.torch is None:  # one that names its release may well test the good one
+        case.check_sides()
 
 
 def _edited(text: str, edits: dict[str, str], script: str) -> str:

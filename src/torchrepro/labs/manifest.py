@@ -11,10 +11,10 @@ from pydantic_core import ErrorDetails
 
 from torchrepro.errors import UsageError, suggest
 from torchrepro.evidence.records import AddressOrder
-from torchrepro.evidence.verdicts import Verdict
 from torchrepro.gpus.modes import MAX_GPUS
-from torchrepro.probing.sides import SymptomName
 from torchrepro.text import decoded
+from torchrepro.verdicts.judge import Verdict
+from torchrepro.verdicts.symptoms.symptom import SymptomName
 
 FILENAME = "lab.toml"
 SIZE_LIMIT = 256_000

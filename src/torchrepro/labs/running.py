@@ -1,32 +1,36 @@
 """Running a lab's experiments."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 
+from torchrepro.diagnosis.diagnose import diagnose, diagnose_each
+from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError, suggest
-from torchrepro.evidence.verdicts import Judgement
-from torchrepro.labs.findings import Finding, assess, assess_sides
+from torchrepro.gpus.modes import CARD_MODES
+from torchrepro.labs.findings import NEEDS_A_CARD, Finding
 from torchrepro.labs.lab import REPORTED, Lab
 from torchrepro.labs.manifest import Experiment, Variant
-from torchrepro.labs.stored import compare_again, on_release, runs_of
-from torchrepro.probing.comparison import compare_now
-from torchrepro.probing.overrides import Overrides
+from torchrepro.labs.stored import Replay
 from torchrepro.probing.prober import Prober
-from torchrepro.probing.request import Request
-from torchrepro.probing.sides import Sought
-from torchrepro.runners.protocol import RunnerError
-from torchrepro.stacks.checkouts import Checkout
+from torchrepro.settings.case import Case
+from torchrepro.settings.settings import Settings
+from torchrepro.verdicts.doubts import UNPROVEN_MODE, Doubt, DoubtKind
 
 
 @dataclass(frozen=True)
 class LabRun:
     lab: Lab
     prober: Prober
-    overrides: Overrides
-    checkouts: Sequence[Checkout] = ()  # for the timelines that run along commits
-    reuses_reported: bool = False  # from the evidence, when `only` leaves that script out
-    with_flags: Callable[[Sought], Sought] = lambda own: own
+    flags: Settings
+
+    def case(self, variant: Variant) -> Case:
+        return self.lab.case(variant, self.flags, is_a_test=True)
+
+    @property
+    def replay(self) -> Replay:
+        return Replay(self.prober.evidence.records() if self.prober.evidence else ())
 
     def experiments(self, only: Sequence[str] = ()) -> Iterator[Finding]:
         """The reported script, then the experiments whose ids match `only`, or all."""
@@ -36,84 +40,76 @@ class LabRun:
                 raise UsageError(f"No experiment is called {pattern!r}. {suggest(pattern, ids)}")
         chosen = {each for each in ids if any(fnmatch(each, pattern) for pattern in only or ["*"])}
         experiments = [each for each in self.lab.experiments if each.id in {REPORTED, *chosen}]
-        settled = {each.id: self._without_running(each, chosen) for each in experiments}
-        plain = (each for each in experiments if not self.sought(each).needs_comparing)
-        requests = {each.id: self._request(each) for each in plain if not settled[each.id]}
-        results = self.prober.run_all([(request, 0) for request in requests.values()])
+        cases = {each.id: self.case(each) for each in experiments}
+        known = {
+            each.id: self._without_running(each, cases[each.id], chosen) for each in experiments
+        }
+        to_run = {e.id: self._to_diagnose(e, cases[e.id]) for e in experiments if not known[e.id]}
+        diagnoses = diagnose_each(self.prober, [*to_run.values()])
         for experiment in experiments:
-            if finding := settled[experiment.id]:
-                yield finding
-            elif experiment.id not in requests:
-                yield self._compared(experiment)
-            elif (result := next(results)).record:
-                yield assess(experiment, requests[experiment.id], result.record)
-            else:
-                yield Finding(experiment, "not run", result.judgement)
+            yield known[experiment.id] or Finding(
+                experiment, self._carried_over(next(diagnoses), cases[experiment.id])
+            )
 
-    def sought(self, variant: Variant) -> Sought:
-        sought = self.with_flags(self.lab.sought(variant))
-        stack = self.overrides.stack_for(self.lab.probe(variant).stack)
-        return replace(sought, good=sought.good and replace(stack, torch=sought.good.torch))
+    def reported_script(self) -> Diagnosis:
+        """Where virtual GPUs cannot clear it yet, they are tried on the lab's own release."""
+        finding = next(self.experiments([REPORTED]))
+        found = finding.diagnosis
+        is_virtual = found.record is not None and found.record.setup.gpu.mode == "virtual"
+        is_unproven = is_virtual and found.judgement.is_doubted(UNPROVEN_MODE)
+        if is_unproven and not (finding.precondition_only or found.was_compared):
+            own = self._on_its_own_torch(finding.experiment).request
+            self.prober.run(replace(own, gpus=replace(own.gpus, mode="virtual")))
+        return self.judged_anew(finding).diagnosis
 
-    def _compared(self, experiment: Experiment) -> Finding:
+    def judged_anew(self, finding: Finding) -> Finding:
+        """A later run may have shown the bug in a GPU mode that could not clear this one before."""
+        found = finding.diagnosis
+        if found.was_compared or not found.judgement.is_doubted(UNPROVEN_MODE):
+            return finding
+        return replace(finding, diagnosis=Diagnosis.of_runs(self.prober, found.request, found.runs))
+
+    def _on_its_own_torch(self, variant: Variant) -> Case:
+        """With every flag but those that choose the stack."""
+        stack = self.lab.case(variant).settings.stack
+        return self.lab.case(variant, replace(self.flags, stack=stack), is_a_test=True)
+
+    def _to_diagnose(self, experiment: Experiment, case: Case) -> Case:
         """Another torch is judged by the lab's own symptom, and not by whatever differs there."""
-        request, sought = self._request(experiment), self.sought(experiment)
-        own = replace(self, overrides=replace(self.overrides, stack=None))._request(experiment)
-        try:
-            if own.stack != request.stack and self.lab.sought(experiment).good:
-                sides = compare_now(self.prober, own, sought)
-                if sides.is_settled:
-                    elsewhere = replace(sides.request, stack=request.stack)
-                    if (result := self.prober.run(elsewhere)).record is None:
-                        return Finding(experiment, "not run", result.judgement)
-                    return replace(assess(experiment, elsewhere, result.record), sides=sides)
-            return assess_sides(experiment, compare_now(self.prober, request, sought))
-        except RunnerError:
-            raise
-        except UnavailableError as error:
-            return Finding(experiment, "not run", Judgement("inconclusive", str(error)))
+        return self._on_its_own_torch(experiment) if self.lab.case(experiment).good else case
 
-    def _without_running(self, experiment: Experiment, chosen: set[str]) -> Finding | None:
-        if reason := self._reason_to_skip(experiment, self.lab.probe(experiment).gpus.mode):
-            return Finding(experiment, "skipped", Judgement("inconclusive", reason))
-        if experiment.id in chosen or not (self.reuses_reported and self.prober.evidence):
+    def _carried_over(self, found: Diagnosis, case: Case) -> Diagnosis:
+        if found.record is None or found.request.stack == case.request.stack:
+            return found
+        if not found.has_a_symptom:
+            return diagnose(self.prober, case)
+        request = found.request.on(case.request.stack)
+        there = Diagnosis.of_runs(self.prober, request, [self.prober.run(request)])
+        return replace(there, was_compared=True, good=found.good, samples=found.samples)
+
+    def _without_running(
+        self, experiment: Experiment, case: Case, chosen: set[str]
+    ) -> Finding | None:
+        if experiment.id != REPORTED and (why := self._why_to_skip(experiment, case.settings)):
+            unrun = Diagnosis.without_a_run(case.request, Doubt(DoubtKind.NOT_RUN, why))
+            return Finding(experiment, unrun, is_skipped=True)
+        if experiment.id in chosen or self.flags.fresh:
             return None
         # The lab's verdict is the reported script's, but an earlier run of that will do.
-        request = self._request(experiment)
-        if (sought := self.sought(experiment)).needs_comparing:
-            sides = compare_again(self.prober.evidence.records(), request, sought)
-            return replace(assess_sides(experiment, sides), reused=True) if sides else None
-        runs = runs_of(request, self.prober.evidence.records())
-        stored = [record for record in runs if on_release(record, request.stack.torch)]
-        return replace(assess(experiment, request, stored[-1]), reused=True) if stored else None
+        stored = self.replay.diagnose(case)
+        return Finding(experiment, stored) if stored.record else None
 
-    def _request(self, experiment: Experiment) -> Request:
-        overrides = self.overrides
-        # What an experiment sets for itself is the very thing that it tests.
-        if experiment.gpus is not None:
-            overrides = replace(overrides, count=None)
-        if experiment.match is not None:
-            overrides = replace(overrides, match=())
-        if experiment.order is not None:
-            overrides = replace(overrides, order=None)
-        if experiment.capability is not None:
-            overrides = replace(overrides, capability="")
-        request = overrides.applied_to(self.lab.probe(experiment))
-        return replace(request, gpus=replace(request.gpus, needs_card=experiment.needs_card))
-
-    def _reason_to_skip(self, experiment: Experiment, own_mode: str | None) -> str | None:
-        mode = self.overrides.mode
-        if experiment.id == REPORTED:
-            return None
-        if experiment.needs_card and mode not in ("nvidia", "split"):
-            try:
-                if mode is None and self.prober.cards(self.overrides.cards):
-                    return None
-            except UnavailableError:
-                pass
-            return "it needs a real card"
+    def _why_to_skip(self, experiment: Experiment, settings: Settings) -> str | None:
+        mode, own_mode = self.flags.gpu, self.lab.case(experiment).settings.gpu
+        if experiment.needs_card and mode not in CARD_MODES:
+            return None if mode is None and self._has_a_card() else NEEDS_A_CARD
         if own_mode and mode and mode != own_mode:
             return f"it needs GPU mode {own_mode}"
-        if self.overrides.stack and experiment.torch and not experiment.needs_card:
+        if settings.is_the_callers("stack") and experiment.torch and not experiment.needs_card:
             return f"it is about torch {experiment.torch}"
         return None
+
+    def _has_a_card(self) -> bool:
+        with suppress(UnavailableError):
+            return bool(self.prober.cards(self.flags.cards))
+        return False

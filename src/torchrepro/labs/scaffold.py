@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from torchrepro.errors import UsageError
 from torchrepro.labs.lab import SHIPPED, load_lab
 from torchrepro.labs.manifest import FILENAME, NAME_PATTERN
 from torchrepro.reproducers.reproducer import Reproducer
+from torchrepro.settings.settings import Settings
 
 _MANIFEST = """\
 title = {title}
@@ -39,17 +40,9 @@ match = {match}
 
 
 def create_lab(
-    parent: Path,
-    name: str,
-    script: Reproducer,
-    *,
-    torch: str,
-    gpus: int | None,
-    match: Sequence[str],
-    extras: Sequence[str],
-    test: str = "",
-    more: Mapping[str, object] = {},
+    parent: Path, name: str, script: Reproducer, settings: Settings, test: str = ""
 ) -> Path:
+    assert settings.stack
     folder = parent / name
     if not re.fullmatch(NAME_PATTERN, name):
         raise UsageError(f"{name!r} cannot name a lab. Use lower-case letters, digits and hyphens.")
@@ -59,15 +52,12 @@ def create_lab(
         "title": name,
         "script": f"{script.name}::{test}" if test else script.name,
         "args": script.args,
-        "torch": torch,
-        "extras": extras,
-        "match": match,
+        "torch": settings.stack.title,
+        "extras": settings.packages,
+        "match": settings.match or (),
     }
-    settings = ["# gpus = 2" if gpus is None else f"gpus = {gpus}"]
-    settings += [f"{key} = {_toml(value)}" for key, value in more.items()]
-    settings += [f"env.{name} = {_toml(value)}" for name, value in script.env.items()]
     as_toml = {key: _toml(value) for key, value in values.items()}
-    as_toml["settings"] = "\n".join(settings)
+    as_toml["settings"] = "\n".join(_optional_lines(script, settings))
     try:
         script.copy_to(folder)
         (folder / FILENAME).write_text(_MANIFEST.format(**as_toml), encoding="utf-8")
@@ -76,6 +66,25 @@ def create_lab(
         shutil.rmtree(folder, ignore_errors=True)
         raise
     return folder
+
+
+def _optional_lines(script: Reproducer, settings: Settings) -> Iterator[str]:
+    yield "# gpus = 2" if settings.gpus is None else f"gpus = {settings.gpus}"
+    needs_a_list = settings.include or "/" in script.name
+    models = [f"{m.name}@{m.revision}".removesuffix("@main") for m in settings.models]
+    optional = {
+        "good": settings.good,
+        "looks_for": settings.symptom,
+        "hangs_after": settings.hangs_after,
+        "ignore_values": settings.ignore_values,
+        "include": needs_a_list and [file for file in script.files if file != script.name],
+        "python": settings.python,
+        "models": models,
+    }
+    yield from (f"{key} = {_toml(value)}" for key, value in optional.items() if value)
+    if settings.nproc_per_node is not None:
+        yield f"nproc_per_node = {settings.nproc_per_node}"
+    yield from (f"env.{name} = {_toml(value)}" for name, value in script.env.items())
 
 
 def _toml(value: object) -> str:

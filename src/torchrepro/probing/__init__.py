@@ -1,1 +1,1 @@
-"""One script on one stack, from request to stored record."""
+"""One script on one stack: planning, staging, executing and observing it."""

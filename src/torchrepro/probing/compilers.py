@@ -5,14 +5,14 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from torchrepro.evidence.compile_failures import BUILD_PROGRAMS
 from torchrepro.evidence.records import RunnerName, Toolchain
 from torchrepro.gpus.modes import layer_folder
 from torchrepro.probing.probe import Probe
-from torchrepro.reproducers.compiling import COMPILER, need_for
 from torchrepro.reproducers.reproducer import Reproducer
-from torchrepro.stacks.stack import Stack
+from torchrepro.source.compiling import COMPILER, need_for
+from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.toolchain import locked_toolchain
+from torchrepro.verdicts.compile_failures import BUILD_PROGRAMS
 
 _ABSENT = """\
 #!/bin/sh

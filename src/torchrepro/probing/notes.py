@@ -1,6 +1,5 @@
 """What the watchers inside a probe noted, as parts of an observation."""
 
-import re
 import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -10,15 +9,12 @@ from pydantic import ValidationError
 
 from torchrepro.evidence.failures import headline
 from torchrepro.evidence.records import Child, Data, Missing, Raised
+from torchrepro.evidence.redaction import without_pythons_folder
 from torchrepro.evidence.tracebacks import frames
-from torchrepro.reproducers.reading import (
-    asks_for_a_gpu,
-    catches_anything,
-    reads_its_input,
-    variables_read,
-)
 from torchrepro.reproducers.reproducer import Reproducer
-from torchrepro.reproducers.skipping import exit_skips_work
+from torchrepro.source.idleness import exit_skips_work
+from torchrepro.source.inputs import asks_for_a_gpu, reads_its_input, variables_read
+from torchrepro.source.syntax import catches_anything
 
 _MOST_KEPT = 20  # of children, and of caught errors
 _NO_FAILURE: set[int] = {
@@ -26,7 +22,6 @@ _NO_FAILURE: set[int] = {
     signal.SIGPIPE,
 }  # how pools and pipelines end their members
 _CRASHES: set[int] = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
-_PYTHON = re.compile(r"^\S*/(?=python[\d.]*( |$))")
 
 
 class Note(Data):
@@ -71,7 +66,7 @@ class Notes:
         ends.sort(key=lambda end: order.index(end.pid) if end.pid in order else -1)
         found = []
         for end in ends:
-            command = self.clean(_PYTHON.sub("", commands.get(end.pid) or end.command))
+            command = self.clean(without_pythons_folder(commands.get(end.pid) or end.command))
             if end.status is None:
                 found.append(Child(command=command, left_running=True))
                 continue
@@ -86,7 +81,7 @@ class Notes:
         return tuple(dict.fromkeys(found))[:_MOST_KEPT]
 
     def caught(
-        self, output: str, uncaught: Raised | None, script: Reproducer | None
+        self, output: str, uncaught: Raised | None, script: Reproducer
     ) -> tuple[tuple[Raised, ...], tuple[Raised, ...]]:
         """Those that count as failures, and those that the script seems to have expected."""
         failures: dict[Raised, bool] = {}
@@ -150,9 +145,9 @@ def signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-def _took_any_error(error: Raised, script: Reproducer | None) -> bool:
+def _took_any_error(error: Raised, script: Reproducer) -> bool:
     catcher = next(iter(frames(error.traceback.rpartition("Traceback (most")[2])), None)
-    source = script.files.get(catcher.file) if script and catcher else None
+    source = script.files.get(catcher.file) if catcher else None
     return bool(catcher and source and catches_anything(source, catcher.line))
 
 

@@ -1,14 +1,18 @@
 """The one value that says everything about one run."""
 
+import datetime
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from pydantic import ConfigDict, TypeAdapter
 
 from torchrepro.evidence.records import (
+    FORMAT,
     Container,
     GpuInfo,
     Limits,
+    Observation,
+    Record,
     RunnerName,
     Setup,
     StackInfo,
@@ -19,7 +23,7 @@ from torchrepro.files import digest, digest_of_fields, sha256_of
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.resources import INSIDE
 from torchrepro.stacks.stack import StackSpec
-from torchrepro.symptoms import watch
+from torchrepro.verdicts.symptoms import watch
 
 
 @cache
@@ -77,6 +81,13 @@ class Probe:
             commits=tuple(each.commit for each in self.recipe.overlays if each.commit),
             environment=tuple(name for name in self.reproducer.env if name != watch.VARIABLE),
             toolchain=self.toolchain,
+        )
+
+    def record_of(self, observation: Observation) -> Record:
+        now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)
+        inferred = dict(self.reproducer.inferred)
+        return Record(
+            format=FORMAT, date=now, setup=self.setup, observation=observation, inferred=inferred
         )
 
     def to_json(self) -> bytes:

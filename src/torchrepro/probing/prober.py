@@ -8,35 +8,35 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from torchrepro.errors import UnavailableError
-from torchrepro.evidence.compile_failures import lacked_a_compiler
 from torchrepro.evidence.failures import ending
 from torchrepro.evidence.records import Container, Limits, Missing, Observation, Record
-from torchrepro.evidence.signatures import Signature
 from torchrepro.evidence.storage import Evidence
-from torchrepro.evidence.verdicts import Judgement, cannot_be_trusted
 from torchrepro.gpus.cards import Card, chosen_cards
 from torchrepro.gpus.modes import GpuPlan, GpuRequest, card_plan, cardless_plan
-from torchrepro.probing import probe
 from torchrepro.probing.compilers import toolchain_for, with_our_toolchain
 from torchrepro.probing.executors.in_turn import InTurn
 from torchrepro.probing.executors.protocol import Executor, Remote
-from torchrepro.probing.fullness import fit_for
+from torchrepro.probing.probe import Probe
 from torchrepro.probing.request import Request
-from torchrepro.probing.staging import Stage, staged
+from torchrepro.probing.staging import Stage, needs_full_stack, staged
 from torchrepro.reproducers.kinds import load_reproducer
-from torchrepro.reproducers.reproducer import Brought
+from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.reproducers.surroundings import is_withheld
 from torchrepro.resources import INSIDE
 from torchrepro.runners.protocol import ContainerRunner, Runner, RunnerError
-from torchrepro.stacks.stack import HOST, Stack, resolve
+from torchrepro.stacks.sources.protocol import Stack
+from torchrepro.stacks.stack import HOST, StackSpec, resolve
 from torchrepro.stacks.store import Store
-from torchrepro.symptoms import watch
-from torchrepro.symptoms.costs import TIME, CostSymptom
+from torchrepro.verdicts.compile_failures import lacked_a_compiler
+from torchrepro.verdicts.doubts import CUT_SHORT, Doubt, DoubtKind
+from torchrepro.verdicts.judge import Judgement, undecided
+from torchrepro.verdicts.run_doubts import doubt_about
+from torchrepro.verdicts.symptoms import watch
+from torchrepro.verdicts.symptoms.costs import TIME
+from torchrepro.verdicts.values import lacked_the_hook
 
 DEFAULT_TIMEOUT = 300.0
 _TRIES_AT_A_TIMING = 3
-
-Probe = Request  # released name; what a run is keyed by is `probe.Probe`
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Result:
     judgement: Judgement
     record: Record | None = None  # None when the probe could not be run
     reused: bool = False
+
+    @staticmethod
+    def not_run(why: str) -> "Result":
+        return Result(undecided(Doubt(DoubtKind.NOT_RUN, why)))
 
 
 @dataclass
@@ -53,40 +57,47 @@ class Prober:
     evidence: Evidence | None = None
     timeout: float = DEFAULT_TIMEOUT
     fresh: bool = False
+    executor: Executor | None = None  # by default, in turn on the runner
     _control_failures: dict[tuple[str, GpuPlan], str | None] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
-    executor: Executor | None = None  # by default, in turn on the runner
     _seen_compiling: set[str] = field(default_factory=set)  # scripts, by digest
+    _unstored: list[Record] = field(default_factory=list)  # its runs that no evidence file holds
 
     def run(
-        self, probe: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
+        self, request: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
     ) -> Result:
         """A stack or a GPU mode that cannot be had is inconclusive. A broken runner raises."""
-        return next(self.run_all([(probe, attempt)], on_start))
+        return next(self.run_all([(request, attempt)], on_start))
 
     def run_all(
         self, attempts: Sequence[tuple[Request, int]], on_start: Callable[[], None] = lambda: None
     ) -> Iterator[Result]:
         """In order. Each record is stored before its result is given."""
         planned = [self._stored_or_planned(*each) for each in attempts]
-        to_run = [each for each in planned if isinstance(each, probe.Probe)]
+        to_run = [each for each in planned if isinstance(each, Probe)]
         executed = self._execute(to_run, on_start)
         for (request, _), plan in zip(attempts, planned, strict=True):
-            outcome = next(executed) if isinstance(plan, probe.Probe) else plan
-            if isinstance(plan, probe.Probe) and _lacked_a_compiler(outcome):
+            outcome = next(executed) if isinstance(plan, Probe) else plan
+            if isinstance(plan, Probe) and _lacked_a_compiler(outcome):
                 outcome = self._again_with_a_compiler(plan, on_start)
             if isinstance(outcome, UnavailableError):
-                yield Result(Judgement("inconclusive", str(outcome)))
+                yield Result.not_run(str(outcome))
                 continue
             record, reused = _with_what_was_withheld(outcome, request), outcome is plan
-            if isinstance(plan, probe.Probe) and not plan.traced:
+            if isinstance(plan, Probe) and not plan.traced:
                 record = self._quickest(request, plan, record)
             # The next run may have the memory that this one lacked, under the same key. But in a
             # comparison the kill may be the bug, and a lab's report is written from the evidence.
             is_kept = not record.observation.out_of_memory or watch.VARIABLE in request.script.env
             if self.evidence and not reused and is_kept:
                 self.evidence.add([record])
-            yield Result(request.judge(record), record, reused)
+            elif not reused:
+                self._unstored.append(record)
+            yield Result(self.judge(request, record), record, reused)
+
+    def judge(self, request: Request, *runs: Record) -> Judgement:
+        """In the light of all that it has run, and all that its evidence holds."""
+        return request.judge(runs, self._records_at_hand())
 
     @property
     def executing(self) -> Executor:
@@ -96,40 +107,42 @@ class Prober:
         """Start early on the runs that will probably be asked for next, the surest first."""
         if (width := self.executing.width) > 1:
             planned = (self._stored_or_planned(*each) for each in islice(attempts, 4 * width))
-            to_run = (each for each in planned if isinstance(each, probe.Probe))
+            to_run = (each for each in planned if isinstance(each, Probe))
             self.executing.expect([*islice(to_run, width + 1)])
 
     def cards(self, choice: str | None) -> list[Card]:
         return self.runner.cards() if isinstance(self.runner, Remote) else chosen_cards(choice)
 
-    def recall(self, probe: Request) -> list[Result]:
+    def recall(self, request: Request) -> list[Result]:
         """The stored attempts, in order, without running or fetching anything."""
         if self.fresh:
             return []
         try:
-            first = self.plan(probe, offline=True)
+            first = self.plan(request, offline=True)
         except UnavailableError:
             return []
         results: list[Result] = []
         while record := self._stored(replace(first, attempt=len(results))):
-            record = _with_what_was_withheld(record, probe)
-            results.append(Result(probe.judge(record), record, reused=True))
+            record = _with_what_was_withheld(record, request)
+            results.append(Result(self.judge(request, record), record, reused=True))
         return results
 
-    def plan(self, request: Request, attempt: int = 0, *, offline: bool = False) -> probe.Probe:
+    def plan(self, request: Request, attempt: int = 0, *, offline: bool = False) -> Probe:
         """Settles all that a request leaves open. Unless `offline`, real cards are tried first."""
         stack = resolve(request.stack, self.store, offline=offline)
-        gpus = self.plan_gpus(request.gpus, stack, control=not offline)
+        gpus = self.plan_gpus(request.gpus, request.stack, stack, control=not offline)
         return replace(self._probe(request, stack, gpus), attempt=attempt)
 
-    def plan_gpus(self, request: GpuRequest, stack: Stack, *, control: bool = True) -> GpuPlan:
+    def plan_gpus(
+        self, request: GpuRequest, spec: StackSpec, stack: Stack, *, control: bool = True
+    ) -> GpuPlan:
         if request.count == 0 or request.mode in ("virtual", "none"):
             return cardless_plan(request, stack.info.torch)
         try:
             cards = self.cards(request.cards)
             plan = card_plan(request, stack.info.torch, stack.architectures, stack.cuda, cards)
             if control:
-                self._run_control(stack, plan)
+                self._run_control(spec, stack, plan)
         except UnavailableError as error:
             if request.mode or request.cards or request.needs_card:
                 raise UnavailableError(str(error)) from None
@@ -146,20 +159,27 @@ class Prober:
     def stage(self, stack: Stack, gpus: GpuPlan) -> AbstractContextManager[Stage]:
         return staged(self.runner, stack, gpus, self.store)
 
-    def _probe(self, request: Request, stack: Stack, gpus: GpuPlan) -> probe.Probe:
-        stack = fit_for(stack, gpus, self.store, request.script)
+    def _records_at_hand(self) -> Iterator[Record]:
+        yield from self._unstored
+        yield from self.evidence.records() if self.evidence else ()
+
+    def _probe(self, request: Request, stack: Stack, gpus: GpuPlan) -> Probe:
+        spec = request.stack
+        if needs_full_stack(stack, gpus, request.script):
+            spec = replace(spec, full=True)
+            stack = resolve(spec, self.store, offline=True)
         runner, memory, container = self.runner, None, None
         if isinstance(runner, ContainerRunner):
             image, memory = stack.image or runner.image, runner.memory
             through = runner.card_method(gpus.card_ids)
             container = Container(image=image, image_id=runner.id_of(image), cards_through=through)
-        return probe.Probe(
+        return Probe(
             request.script,
             stack.info,
             gpus.info,
             runner.name,
             Limits(seconds=watch.time_limit(request.script.env, self.timeout), memory=memory),
-            recipe=stack.spec or request.stack,
+            recipe=spec,
             card_ids=gpus.card_ids,
             requirements=request.stack.extras,
             models=tuple(f"{model.name}@{model.commit}" for _, model in stack.models),
@@ -169,12 +189,10 @@ class Prober:
             alone=request.is_timed,
         )
 
-    def _quickest(self, request: Request, planned: probe.Probe, record: Record) -> Record:
+    def _quickest(self, request: Request, planned: Probe, record: Record) -> Record:
         """One slow run proves nothing, since a machine's noise only ever adds time."""
-        symptom = request.symptom
-        is_timed = isinstance(symptom, CostSymptom) and symptom.gauge is TIME
-        for _ in range(_TRIES_AT_A_TIMING - 1 if is_timed else 0):
-            if request.judge(record).verdict == "absent" or record.observation.exit_code != 0:
+        for _ in range(_TRIES_AT_A_TIMING - 1 if request.symptom.name == "time" else 0):
+            if self.judge(request, record).verdict == "absent" or record.observation.exit_code != 0:
                 break
             again = next(self._execute([planned]))
             if isinstance(again, Record) and again.observation.exit_code == 0:
@@ -184,7 +202,7 @@ class Prober:
 
     def _stored_or_planned(
         self, request: Request, attempt: int
-    ) -> Record | probe.Probe | UnavailableError:
+    ) -> Record | Probe | UnavailableError:
         try:
             planned = self.plan(request, attempt)
         except RunnerError:
@@ -195,7 +213,7 @@ class Prober:
             return record
         return with_our_toolchain(planned) if self._is_known_to_compile(planned) else planned
 
-    def _is_known_to_compile(self, planned: probe.Probe) -> bool:
+    def _is_known_to_compile(self, planned: Probe) -> bool:
         if planned.toolchain:
             return False
         script = planned.reproducer.info.digest
@@ -206,7 +224,7 @@ class Prober:
         )
 
     def _again_with_a_compiler(
-        self, planned: probe.Probe, on_start: Callable[[], None]
+        self, planned: Probe, on_start: Callable[[], None]
     ) -> Record | UnavailableError:
         """The run that lacked one is not stored: it says nothing about the script."""
         script = planned.reproducer
@@ -214,7 +232,7 @@ class Prober:
         self._seen_compiling.add(script.info.digest)
         return next(self._execute([with_our_toolchain(planned)], on_start))
 
-    def _stored(self, planned: probe.Probe) -> Record | None:
+    def _stored(self, planned: Probe) -> Record | None:
         # The host's torch can be rebuilt under the same version, as `git bisect run` does.
         if self.fresh or self.evidence is None or planned.stack.origin == HOST:
             return None
@@ -226,30 +244,29 @@ class Prober:
         return record if record and _would_recur(record.observation) else None
 
     def _execute(
-        self, probes: Sequence[probe.Probe], on_start: Callable[[], None] = lambda: None
+        self, probes: Sequence[Probe], on_start: Callable[[], None] = lambda: None
     ) -> Iterator[Record | UnavailableError]:
         return self.executing.run(probes, on_start)
 
-    def _run_control(self, stack: Stack, plan: GpuPlan) -> None:
+    def _run_control(self, spec: StackSpec, stack: Stack, plan: GpuPlan) -> None:
         key = (stack.info.lock, plan)
         if key not in self._control_failures:
             try:
-                self._control_failures[key] = self._control_failure(stack, plan)
+                self._control_failures[key] = self._control_failure(spec, stack, plan)
             except RunnerError as error:
                 self._control_failures[key] = str(error)
         if failure := self._control_failures[key]:
             raise UnavailableError(failure)
 
-    def _control_failure(self, stack: Stack, plan: GpuPlan) -> str | None:
-        control = load_reproducer(INSIDE / "control.py", Brought([str(plan.info.count)]))
-        assert stack.spec
-        request = Request(control, stack.spec, GpuRequest(), Signature(()))
+    def _control_failure(self, spec: StackSpec, stack: Stack, plan: GpuPlan) -> str | None:
+        control = load_reproducer(INSIDE / "control.py", Invocation([str(plan.info.count)]))
+        request = Request(control, spec)
         planned = replace(self, timeout=DEFAULT_TIMEOUT)._probe(request, stack, plan)
         outcome = next(self._execute([planned]))
         if isinstance(outcome, UnavailableError):
             raise outcome
-        seen = outcome.observation
-        why = cannot_be_trusted(seen, False) or (ending(seen) if seen.exit_code != 0 else None)
+        seen, doubt = outcome.observation, doubt_about(outcome, False, among=CUT_SHORT)
+        why = doubt.sentence if doubt else ending(seen) if seen.exit_code != 0 else None
         return why and (
             f"The control failed in GPU mode {plan.info.mode}: {why}. torch "
             f"{stack.info.torch} may not suit this card or driver; use --gpu virtual."
@@ -279,8 +296,8 @@ def _lacked_a_compiler(outcome: object) -> bool:
 
 def _would_recur(seen: Observation) -> bool:
     """A run that the machine cut short says nothing about the next one."""
-    if any(each.detail.startswith("the ops of torch") for each in seen.events):
-        return False  # the hook was not there, perhaps for want of a network
+    if lacked_the_hook(seen):
+        return False
     deaths = {seen.signal, *(child.signal for child in seen.children)}
     if seen.out_of_memory or deaths & {"SIGKILL", "SIGTERM", "SIGINT"}:
         return False

@@ -10,15 +10,15 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.echoes import echoed_lines
 from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised, Resources, Stall
-from torchrepro.evidence.redaction import scrubbed as scrubbed
+from torchrepro.evidence.redaction import scrubbed
 from torchrepro.evidence.tracebacks import without_library_source, without_source
-from torchrepro.evidence.values import event
 from torchrepro.gpus.facts import layer_facts
-from torchrepro.probing.measures import cleaned_stall, watched_parts
 from torchrepro.probing.notes import Note, Notes, signal_name
+from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
 from torchrepro.reproducers.reproducer import Reproducer
-from torchrepro.reproducers.value_checks import first_value_check
+from torchrepro.source.value_checks import first_value_check
 from torchrepro.text import printable
+from torchrepro.verdicts.values import event
 
 _FACT = re.compile(r"^FACT (\{.*\})\n?", re.MULTILINE)
 _TRACED = re.compile(r"^([\w./-]+):([0-9]{1,9})$", re.MULTILINE)
@@ -53,7 +53,7 @@ class _Ending(Data):
 
 
 def observation_from(
-    stdout: bytes, timeout: float, own_paths: Mapping[str, str], script: Reproducer | None = None
+    stdout: bytes, timeout: float, own_paths: Mapping[str, str], script: Reproducer
 ) -> Observation:
     try:
         reply = _Reply.model_validate_json(stdout)
@@ -104,8 +104,6 @@ def observation_from(
     )
     if reply.printed or reply.costs:
         seen = seen.model_copy(update=watched_parts(reply.printed, reply.costs, clean, script))
-    if script is None:
-        return seen
     said = printed + (raised.traceback if raised else "")
     missing = notes.missing(script, made=reply.files_at_exit, said=said)
     echoes = echoed_lines([without_source(said)], script.sources.values())

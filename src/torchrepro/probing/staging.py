@@ -10,13 +10,14 @@ from pathlib import Path
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Toolchain
 from torchrepro.files import locked
-from torchrepro.gpus.modes import GpuPlan, GpuRequest, cardless_plan, layer_folder
-from torchrepro.probing import compilers, shims
-from torchrepro.probing.fullness import fit_for
+from torchrepro.gpus.modes import CARD_MODES, GpuPlan, GpuRequest, cardless_plan, layer_folder
+from torchrepro.probing import compilers, compute_shim
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.resources import INSIDE
 from torchrepro.runners.protocol import ContainerRunner, Job, Runner
-from torchrepro.stacks.stack import HOST, InstalledStack, Stack, installed
+from torchrepro.stacks.lean.needs import names_a_library
+from torchrepro.stacks.sources.protocol import Stack
+from torchrepro.stacks.stack import HOST, InstalledStack, installed
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.toolchain import PROGRAMS, RUNTIME, toolchain_layer
 from torchrepro.stacks.wheels import SITE_PACKAGES
@@ -176,6 +177,14 @@ class Stage:
         }
 
 
+def needs_full_stack(stack: Stack, gpus: GpuPlan, script: Reproducer | None = None) -> bool:
+    """A real card runs NVIDIA's libraries, and a script that names one may open it by itself."""
+    on_a_card = gpus.info.mode in CARD_MODES
+    return stack.info.lean and (
+        on_a_card or bool(script and names_a_library(script.sources.values()))
+    )
+
+
 @contextmanager
 def staged(
     runner: Runner,
@@ -185,7 +194,6 @@ def staged(
     toolchain: Toolchain | None = None,
     on_tick: Callable[[], None] = lambda: None,
 ) -> Iterator[Stage]:
-    stack = fit_for(stack, gpus, store)
     with (
         installed(stack, store, on_tick) as folders,
         store.scratch() as scratch,
@@ -198,8 +206,8 @@ def staged(
             stage.add_compiler(held.enter_context(store.use(layer)))
         elif toolchain:
             stage.add_compiler(None)
-        if shims.needs_shim(stack.info, gpus.info):
-            shim = shims.shim_layer(stack.info, lambda: _build_shim(runner, stack, store))
+        if compute_shim.needs_shim(stack.info, gpus.info):
+            shim = compute_shim.shim_layer(stack.info, lambda: _build_shim(runner, stack, store))
             try:
                 stage.add_shim(held.enter_context(store.use(shim)))
             except UnavailableError as error:  # the script may need no values
@@ -210,8 +218,8 @@ def staged(
 def _build_shim(runner: Runner, stack: Stack, store: Store) -> bytes:
     no_gpus = cardless_plan(GpuRequest())
     with staged(runner, stack, no_gpus, store, compilers.usual_toolchain(stack)) as stage:
-        job = stage.job([stage.python, stage.inside / shims.BUILDER], stage.env)
-        return runner.run(job, shims.BUILD_SECONDS)
+        job = stage.job([stage.python, stage.inside / compute_shim.BUILDER], stage.env)
+        return runner.run(job, compute_shim.BUILD_SECONDS)
 
 
 def _inherited(stack: Stack, runner: Runner) -> Mapping[str, str | None]:

@@ -1,12 +1,11 @@
 """An explanation, in a sentence and as a report or a section of one."""
 
+from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.explain.explanation import Explanation
-from torchrepro.probing.comparison import Comparison
 from torchrepro.probing.prober import Result
-from torchrepro.probing.request import Request
-from torchrepro.report import setups, symptom_report
-from torchrepro.report.closing import closing
-from torchrepro.report.markdown import code, fitted, plain, render, table
+from torchrepro.report import setups
+from torchrepro.report.markdown import code, plain, render, table
+from torchrepro.report.page import CommandLine, Shown, page
 from torchrepro.text import count_of
 
 
@@ -70,19 +69,7 @@ def section(found: Explanation, link: str | None, *, heading: bool = True) -> st
 
 
 def markdown(
-    found: Explanation,
-    link: str | None,
-    probe: Request,
-    command: str,
-    sides: Comparison | None = None,
+    found: Explanation, link: str | None, diagnosis: Diagnosis, command: CommandLine
 ) -> str:
-    record = found.baseline[0].record
-    assert record
-    return fitted(
-        "explain.md.j2",
-        section=section(found, link, heading=False),
-        symptom=symptom_report.section(
-            probe, record, symptom_report.runs_of(sides) if sides else {}
-        ),
-        **closing(probe, record, [record], command),
-    )
+    shown = Shown(diagnosis.request, found.baseline[0].record, diagnosis.samples)
+    return page("explain.md.j2", shown, command, section=section(found, link, heading=False))

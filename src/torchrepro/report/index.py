@@ -70,7 +70,7 @@ def _report_files(report: LabReport) -> dict[str, str]:
 def _index_files(reports: list[LabReport]) -> dict[str, str]:
     lanes = [lane for report in reports for lane in _lanes(report)]
     on_releases = [t for report in reports for t in report.timelines if not t.timeline.package]
-    places = places_used(point.record for t in on_releases for point in t.probed if point.record)
+    places = places_used(record for each in on_releases for record in each.records)
     files = {
         "README.md": render("index.md.j2", reports=reports, picture=bool(lanes), places=places)
     }
@@ -85,7 +85,9 @@ def _lanes(report: LabReport) -> list[Lane]:
     if main is None:
         return []
     others = (
-        [] if main.shows_the_bug else [x for x in lanes[1:] if "reproduced" in x.states.values()]
+        []
+        if main.history.stretches
+        else [x for x in lanes[1:] if "reproduced" in x.states.values()]
     )
     return [
         Lane(f"{name}: {report.lab.title.replace('`', '')}", lanes[0].states),

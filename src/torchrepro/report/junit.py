@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from torchrepro.evidence.verdicts import Verdict
 from torchrepro.text import one_line
+from torchrepro.verdicts.judge import Verdict
 
 # An undecided bug is no skipped test: a build must not go green on it.
 _TAGS = {"reproduced": "failure", "inconclusive": "error", "absent": "system-out"}

@@ -10,13 +10,12 @@ from pydantic import JsonValue
 from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import Record
 from torchrepro.gpus.facts import LAYER_FACTS
-from torchrepro.labs.edges import stored_edges
+from torchrepro.labs.explained_edges import stored_edges
 from torchrepro.labs.findings import Finding, cause_is_confirmed, other_card_runs, stored_findings
 from torchrepro.labs.lab import Lab
-from torchrepro.labs.timelines import stored_timeline
-from torchrepro.probing.comparison import Comparison
+from torchrepro.labs.timelines import stored_history
 from torchrepro.report import setups, symptom_report
-from torchrepro.report.lab_timelines import Measured
+from torchrepro.report.lab_timelines import ShownTimeline
 from torchrepro.report.markdown import plain, render, table
 from torchrepro.report.picture import Lane, releases_svg
 
@@ -43,12 +42,12 @@ class LabReport:
         )
 
     @cached_property
-    def timelines(self) -> list[Measured]:
+    def timelines(self) -> list[ShownTimeline]:
         found = (
-            Measured(timeline, stored_timeline(self.lab, timeline, self.records))
+            ShownTimeline(timeline, stored_history(self.lab, timeline, self.records))
             for timeline in self.lab.manifest.timeline
         )
-        return [each for each in found if each.probed]
+        return [each for each in found if each.history.results]
 
     @property
     def confirmed(self) -> bool:
@@ -56,18 +55,17 @@ class LabReport:
 
     @property
     def records_used(self) -> list[Record]:
-        points = [point for each in self.timelines for point in each.probed]
-        found = [each.record for each in self.findings] + [point.record for point in points]
-        return [record for record in found if record]
+        of_experiments = [each.record for each in self.findings if each.record]
+        return [*of_experiments, *(record for each in self.timelines for record in each.records)]
 
     @property
-    def main_timeline(self) -> Measured | None:
+    def main_timeline(self) -> ShownTimeline | None:
         return next((each for each in self.timelines if not each.timeline.package), None)
 
     def lanes(self) -> list[Lane]:
         """The first shows the reported release even if that could not be run."""
-        lanes = [each.lane() for each in self.timelines if not each.timeline.package]
-        torch = self.lab.probe(self.findings[0].experiment).stack.title
+        lanes = [each.lane for each in self.timelines if not each.timeline.package]
+        torch = self.findings[0].diagnosis.request.stack.title
         if lanes and self.findings[0].record is None and lanes[0].states.get(torch) == "not probed":
             lanes[0] = Lane(lanes[0].title, {**lanes[0].states, torch: "reported"})
         return lanes
@@ -93,7 +91,7 @@ class LabReport:
             first_modes={record.setup.gpu.mode for record in shown},
             fix=self._source(manifest.fix),
             upstream=self._source(manifest.upstream_reproducer),
-            script=self.lab.probe(reported.experiment).script,
+            script=reported.diagnosis.request.script,
             picture=with_picture and self.main_timeline,
             main=self.main_timeline,
             timelines=self.timelines,
@@ -109,25 +107,26 @@ class LabReport:
             facts_of=_facts_of,
             in_words=setups.in_words,
             where=setups.where,
+            places_used=setups.places_used,
             briefly_where=setups.briefly_where,
         )
 
     def plot(self) -> str | None:
-        sides = self.findings[0].sides
-        return symptom_report.plot(sides.request, self._runs_by_release(sides)) if sides else None
+        return symptom_report.plot(self.findings[0].diagnosis.request, self._runs_by_release())
 
     def _symptom(self, with_picture: bool) -> str:
-        reported, picture = self.findings[0], f"{self.lab.name}-cost.svg" if with_picture else None
-        if (sides := reported.sides) is None:
+        found, picture = (
+            self.findings[0].diagnosis,
+            f"{self.lab.name}-cost.svg" if with_picture else None,
+        )
+        if not found.was_compared:
             return ""
-        runs = self._runs_by_release(sides)
-        return symptom_report.section(sides.request, reported.record, runs, picture)
+        return symptom_report.section(found.request, found.record, self._runs_by_release(), picture)
 
-    def _runs_by_release(self, sides: Comparison) -> symptom_report.Runs:
+    def _runs_by_release(self) -> symptom_report.Runs:
         """The two sides, and the other releases of the first timeline."""
-        points = (point for each in self.timelines[:1] for point in each.probed)
-        runs = {p.release.version: [p.record] for p in points if p.record}
-        return {**runs, **symptom_report.runs_of(sides)}
+        runs = self.timelines[0].history.records_by_label if self.timelines else {}
+        return {**runs, **self.findings[0].diagnosis.samples}
 
     def _source(self, name: str | None) -> str | None:
         return self.lab.source(name) if name else None
@@ -142,7 +141,7 @@ class LabReport:
             each.experiment.id
             for each in self.findings
             if each.record
-            and self.lab.probe(each.experiment).signature.ignore_values
+            and each.diagnosis.request.ignore_values
             and any(event.kind == "readback" for event in each.record.observation.events)
         ]
 

@@ -5,12 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from html import escape
-from typing import TYPE_CHECKING
+
+import jinja2
 
 from torchrepro.text import one_line, printable
-
-if TYPE_CHECKING:
-    import jinja2
 
 COMMENT_LIMIT = 65_536  # characters, on GitHub
 _LEAST_BLOCK = 500
@@ -70,12 +68,8 @@ def value(fact: object) -> str:
 
 
 def render(template: str, **context: object) -> str:
-    text = load_template(template).render(**context)
+    text = _environment().get_template(template).render(**context)
     return text.strip("\n") + "\n"
-
-
-def macro(template: str, name: str, *arguments: object) -> str:
-    return str(getattr(load_template(template).module, name)(*arguments)).strip()
 
 
 def fitted(template: str, **context: object) -> str:
@@ -106,13 +100,8 @@ def _shortened(found: re.Match[str], room: int) -> str:
     return f"{opening}{head}\n{gap}\n{tail}\n{fence}"
 
 
-def load_template(name: str) -> "jinja2.Template":
-    return _environment().get_template(name)
-
-
 @cache
-def _environment() -> "jinja2.Environment":
-    import jinja2  # slow to load, and not needed until a probe has ended
+def _environment() -> jinja2.Environment:
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("torchrepro.report"),

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from torchrepro.evidence.records import GpuInfo, Record
-from torchrepro.evidence.verdicts import UNTESTED
+from torchrepro.evidence.records import UNTESTED, GpuInfo, Record
 from torchrepro.gpus.modes import LIMITS
 from torchrepro.report.markdown import code, plain, table
 from torchrepro.stacks.locks import apex_locks

@@ -8,14 +8,11 @@ from itertools import zip_longest
 from statistics import median
 
 from torchrepro.evidence.records import Record
-from torchrepro.probing.comparison import Comparison
 from torchrepro.probing.request import Request
 from torchrepro.report.markdown import plain, render, table
-from torchrepro.symptoms.costs import CostSymptom, Gauge, killed_at_the_limit
-from torchrepro.symptoms.error import OrRefusal
-from torchrepro.symptoms.output import OutputSymptom, Row
-from torchrepro.symptoms.protocol import Symptom
 from torchrepro.text import one_line
+from torchrepro.verdicts.symptoms.costs import CostSymptom, Gauge, killed_at_the_limit
+from torchrepro.verdicts.symptoms.output import OutputSymptom, Row
 
 Runs = Mapping[str, Sequence[Record]]  # by release, in the order in which to show them
 
@@ -26,7 +23,7 @@ _LEFT, _TOP, _HEIGHT, _STEP = 70, 36, 180, 56
 
 def section(request: Request, bad: Record | None, runs: Runs, picture: str | None = None) -> str:
     """Empty for an error. `picture` names the file that holds the `plot` of the same runs."""
-    symptom, gauge = _shown(request), gauge_of(request)
+    symptom, gauge = request.symptom.core, gauge_of(request)
     stall = bad.observation.stall if bad else None
     lines = symptom if isinstance(symptom, OutputSymptom) else None
     text = render(
@@ -45,15 +42,8 @@ def section(request: Request, bad: Record | None, runs: Runs, picture: str | Non
 
 
 def gauge_of(request: Request) -> Gauge | None:
-    symptom = _shown(request)
+    symptom = request.symptom.core
     return symptom.gauge if isinstance(symptom, CostSymptom) else None
-
-
-def runs_of(found: Comparison) -> Runs:
-    if found.good is None:
-        return {}
-    good, bad = found.samples
-    return {found.good.name: good or found.good.records, found.bad.name: bad or found.bad.records}
 
 
 def plot(request: Request, runs: Runs) -> str | None:
@@ -83,11 +73,6 @@ def plot(request: Request, runs: Runs) -> str | None:
         ticks=[(y(tick * count), gauge.shown(tick * count)) for count in range(5)],
         columns=columns,
     )
-
-
-def _shown(request: Request) -> Symptom:
-    symptom = request.symptom
-    return symptom.symptom if isinstance(symptom, OrRefusal) else symptom
 
 
 def _amounts(gauge: Gauge, records: Sequence[Record]) -> list[float]:

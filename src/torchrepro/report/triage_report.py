@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from torchrepro.evidence import failures, tracebacks
 from torchrepro.explain.explanation import Explanation
-from torchrepro.probing.compile_stages import UNCOMPILED, Stages
-from torchrepro.report import bisect_report, explain_report, setups, symptom_report, understood
-from torchrepro.report.closing import closing
-from torchrepro.report.markdown import code, fitted, plain, table
+from torchrepro.report import bisect_report, explain_report, setups, understood
+from torchrepro.report.history_sentences import Sentences
+from torchrepro.report.markdown import code, plain, table
+from torchrepro.report.page import CommandLine, Shown, page
 from torchrepro.text import count_of, one_line
-from torchrepro.triaging.steps import Triage
+from torchrepro.triage.compile_stages import UNCOMPILED, Stages
+from torchrepro.triage.steps import Triage
 
 _VERDICTS = {"reproduced": "Reproduced", "absent": "Not reproduced", "inconclusive": "Inconclusive"}
 _STEPS = {
@@ -26,7 +26,6 @@ _STAGES = {
     "aot_eager": "It shows with backend=aot_eager and not eager, so the stage is AOTAutograd.",
     "inductor": "It shows with inductor and not with aot_eager, so the stage is inductor.",
 }
-_OUTPUT_LINES = 30
 
 
 def answer(triage: Triage) -> list[str]:
@@ -36,25 +35,24 @@ def answer(triage: Triage) -> list[str]:
 
 
 def cautions(triage: Triage) -> list[str]:
-    found = triage.bisection
-    return [*triage.sighting.remarks, *(bisect_report.cautions(found) if found else ())]
+    found = triage.history
+    return [*triage.diagnosis.remarks, *(bisect_report.cautions(found) if found else ())]
 
 
 def not_reached(triage: Triage) -> list[str]:
     return [f"{_STEPS[step]}: {why.rstrip('.')}." for step, why in triage.not_reached.items()]
 
 
-def markdown(triage: Triage, command: str, more_cautions: Sequence[str]) -> str:
-    sighting, found, shrunk = triage.sighting, triage.bisection, triage.shrunk
-    record = sighting.result.record
-    raised = record and failures.failure(record.observation)
-    output = record.observation.output.strip().split("\n")[-_OUTPUT_LINES:] if record else []
-    runs = symptom_report.runs_of(sighting.sides) if sighting.sides else {}
-    read = understood.understood(triage.report)
+def markdown(triage: Triage, command: CommandLine, more_cautions: Sequence[str]) -> str:
+    diagnosis, history, shrunk = triage.diagnosis, triage.history, triage.shrunk
+    runs = history.records_by_label if history else diagnosis.samples
+    read = understood.understood(triage.issue)
     verdict, where, reason = _verdict(triage)
     confirmed = [each.record for each in shrunk.confirmation if each.record] if shrunk else []
-    return fitted(
+    return page(
         "triage.md.j2",
+        Shown(diagnosis.request, diagnosis.record, runs),
+        command,
         verdict=verdict,
         where=where,
         reason=reason,
@@ -68,18 +66,12 @@ def markdown(triage: Triage, command: str, more_cautions: Sequence[str]) -> str:
             for each in triage.explanations
         ],
         stages=triage.stages and _stage_table(triage.stages),
-        edges=found and found.edges and bisect_report.edge_table(found),
-        points=found and bisect_report.point_table(found),
-        symptom=symptom_report.section(
-            sighting.request, record, bisect_report.runs_by_label(found) if found else runs
-        ),
-        traceback=raised and tracebacks.trimmed(raised.traceback),
-        output="\n".join(line[:500] for line in output),
+        edges=history and bisect_report.edge_table(history),
+        points=history and bisect_report.point_table(history),
         read=table(
             ("From the report", "Understood as"),
             [(understood.title_of(name), code(words)) for name, words in read.items()],
         ),
-        **closing(sighting.request, record, [record] if record else [], command),
     )
 
 
@@ -90,25 +82,26 @@ def summary_table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _verdict(triage: Triage) -> tuple[str, str, str]:
-    result = triage.sighting.result
+    result = triage.diagnosis
     where = setups.where(result.record) if result.record else None
-    where = where or f"torch {triage.sighting.request.stack.title}, which was not run"
+    where = where or f"torch {triage.diagnosis.request.stack.title}, which was not run"
     return _VERDICTS[result.judgement.verdict], f" on {where}", result.judgement.reason
 
 
 def _rest_of_the_answer(triage: Triage) -> list[str]:
-    if triage.sighting.verdict != "reproduced":
+    if triage.diagnosis.verdict != "reproduced":
         step = "Ask the author whether the script, run by itself, still shows the bug for them."
         return [
             "The releases, the lines and the smallest script were not looked for, since the bug "
             "was not seen.",
             step
-            if triage.sighting.verdict == "absent"
+            if triage.diagnosis.verdict == "absent"
             else "This says nothing against the report.",
         ]
-    found = triage.bisection
-    releases = bisect_report.sentence(found) if found else "Its releases were not found."
-    is_said = found and found.edges and found.edges.last_bad == len(triage.axis.points) - 1
+    found = triage.history
+    releases = Sentences(found).whole if found else "Its releases were not found."
+    last_bad = [each.last_bad for each in found.stretches[:1]] if found else []
+    is_said = last_bad == [len(triage.axis.points) - 1]
     cause = [_stage(triage.stages)] if triage.stages else []
     cause += [_lines(triage, each) for each in triage.explanations]
     return [

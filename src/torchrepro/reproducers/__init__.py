@@ -1,1 +1,1 @@
-"""What the user brought, made runnable. A file for each kind, listed in `kinds.py`."""
+"""Loading a script, tests or a notebook, with the files that it uses."""

@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from torchrepro.errors import UsageError
-from torchrepro.reproducers.reading import References, references
 from torchrepro.resources import INSIDE
+from torchrepro.source.references import References, references
 from torchrepro.text import decoded
 from torchrepro.units import format_size
 
@@ -100,27 +100,9 @@ class Bundle:
         return arg
 
     def take_named(self, names: set[str]) -> None:
-        for file in self._named(names, self.folder) if names else ():
+        for file in files_named(names, self.folder) if names else ():
             if _may_be_copied(file, self.folder):
                 self._add(file.relative_to(self.folder).as_posix(), file)
-
-    def as_in_format_1(self) -> dict[str, bytes]:
-        """Format 1's digests took in whole packages, and any module that a string could name."""
-        files, waiting = dict(self.files), [self.name]
-        seen = set(waiting)
-        while waiting:
-            used = references(files[waiting.pop()])
-            names = {text for text in used.modules | used.strings if re.fullmatch(r"[\w.]+", text)}
-            tops = {name.partition(".")[0] for name in names} & _modules_in(self.folder)
-            found = [file for top in tops - self.provided for file in _package(self.folder / top)]
-            for file in filter(Path.is_file, [*found, *self._named(used.strings, self.folder)]):
-                name = file.relative_to(self.folder).as_posix()
-                if name not in seen and file.stat().st_size <= TOTAL_LIMIT:
-                    seen.add(name)
-                    with suppress(UsageError):
-                        files[name] = files.get(name) or _contents(name, file)
-                        waiting += [name] if name.endswith(".py") else []
-        return files
 
     def _gather(self, name: str) -> None:
         used = references(self.files[name])
@@ -131,9 +113,9 @@ class Bundle:
         strings = (used.strings | words) - used.outputs
         wanted = {(file, root) for file in self._imported(root / name, root, used)}
         for folder in {self.folder, (self.folder / self.name).parent}:
-            wanted |= {(file, self.folder) for file in self._named(strings, folder)}
+            wanted |= {(file, self.folder) for file in files_named(strings, folder)}
         if "/" in name:  # a package's own data
-            wanted |= {(file, root) for file in self._named(strings, (root / name).parent)}
+            wanted |= {(file, root) for file in files_named(strings, (root / name).parent)}
         for module in used.modules:
             if home := self._project_folder_of(module.partition(".")[0], root / name):
                 only = replace(used, modules={module})
@@ -159,7 +141,7 @@ class Bundle:
         if name not in self.files:
             if sum(map(len, self.files.values())) + path.stat().st_size > TOTAL_LIMIT:
                 return False
-            self.files[name], self._roots[name] = _contents(name, path), root or self.folder
+            self.files[name], self._roots[name] = contents_of(name, path), root or self.folder
             if name.endswith(".py"):
                 self._gather(name)
         return True
@@ -173,32 +155,31 @@ class Bundle:
                 starts = [here, *here.parents][levels - 1 : levels]
             else:  # a script in a folder below imports from there
                 starts = [] if parts[0] in self.provided else [root, here]
-            for path in (start for start in starts if parts[0] in _modules_in(start)):
+            for path in (start for start in starts if parts[0] in modules_in(start)):
                 for part in parts:
                     path /= part
                     yield from (path.with_name(f"{path.name}.py"), path / "__init__.py")
                     if used.imports_by_name or part == "*":
-                        yield from _package(path.parent if part == "*" else path)
+                        yield from files_of_package(path.parent if part == "*" else path)
                 yield path / "__main__.py"
         if used.imports_by_name:
-            named = {text.partition(".")[0] for text in used.strings} & _modules_in(root)
+            named = {text.partition(".")[0] for text in used.strings} & modules_in(root)
             packages = [root / name for name in named - self.provided]
             packages += [here] if here != root else []
-            yield from (file for package in packages for file in _package(package))
+            yield from (file for package in packages for file in files_of_package(package))
 
-    def _named(self, strings: set[str], folder: Path) -> list[Path]:
-        named = _named_in(folder, strings)
-        # os.path.join("data", "a.txt") names a file in two strings.
-        return named + [
-            file for each in named if each.is_dir() for file in _named_in(each, strings)
-        ]
+
+def files_named(strings: set[str], folder: Path) -> list[Path]:
+    named = _named_in(folder, strings)
+    # os.path.join("data", "a.txt") names a file in two strings.
+    return named + [file for each in named if each.is_dir() for file in _named_in(each, strings)]
 
 
 def _is_beside(name: str, other: str) -> bool:
     return PurePosixPath(name).parent == PurePosixPath(other).parent and name.endswith(".py")
 
 
-def _contents(name: str, path: Path) -> bytes:
+def contents_of(name: str, path: Path) -> bytes:
     return read_source(path) if name.endswith(".py") else _read(path)
 
 
@@ -230,7 +211,7 @@ def _entries(folder: Path) -> set[str]:
         raise UsageError(f"{folder} cannot be listed ({error.strerror}). Check it.") from None
 
 
-def _modules_in(folder: Path) -> set[str]:
+def modules_in(folder: Path) -> set[str]:
     return (
         {"*", *(name.removesuffix(".py") for name in _entries(folder))}
         if folder.is_dir()
@@ -244,7 +225,7 @@ def _named_in(folder: Path, strings: set[str]) -> list[Path]:
     return [folder / text for text in present if _is_plain_relative(text)]
 
 
-def _package(path: Path) -> Iterator[Path]:
+def files_of_package(path: Path) -> Iterator[Path]:
     yield path.with_name(f"{path.name}.py")
     if path.is_dir() and not (path / "pyvenv.cfg").exists():
         yield from path.rglob("*.py")

@@ -4,26 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.errors import UsageError
-from torchrepro.progress import Progress
 from torchrepro.reproducers.notebook import Notebook
-from torchrepro.reproducers.reports.origin import is_report
-from torchrepro.reproducers.reproducer import Brought, Kind, Reproducer
+from torchrepro.reproducers.reproducer import Invocation, Kind, Reproducer
 from torchrepro.reproducers.script import PlainScript
 from torchrepro.reproducers.tests import Tests
 
-
-class Report:
-    def accepts(self, path: Path) -> bool:
-        return is_report(path)
-
-    def load(self, path: Path, brought: Brought) -> Reproducer:
-        from torchrepro.reproducers.bug_report import read_report, reproducer_of  # slow to load
-
-        return reproducer_of(read_report(path, Progress()), brought)
-
-
 # The first that accepts a file loads it. A script may have any name, so it comes last.
-KINDS: list[Kind] = [Report(), Notebook(), Tests(), PlainScript()]
+KINDS: list[Kind] = [Notebook(), Tests(), PlainScript()]
 
 
 def file_of(target: Path | str) -> Path:
@@ -31,10 +18,10 @@ def file_of(target: Path | str) -> Path:
     return Path(target if Path(target).is_file() else str(target).partition("::")[0])
 
 
-def load_reproducer(path: Path, brought: Brought) -> Reproducer:
+def load_reproducer(path: Path, invocation: Invocation) -> Reproducer:
     file = file_of(path)
     if not file.is_file():
         raise UsageError(f"There is no script {file}. Check the path.")
     if file != path:
-        return Tests().load(file, replace(brought, test=str(path).partition("::")[2]))
-    return next(kind for kind in KINDS if kind.accepts(file)).load(file, brought)
+        return Tests().load(file, replace(invocation, test=str(path).partition("::")[2]))
+    return next(kind for kind in KINDS if kind.accepts(file)).load(file, invocation)

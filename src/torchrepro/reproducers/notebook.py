@@ -8,11 +8,11 @@ from pathlib import Path
 
 from torchrepro.errors import UsageError
 from torchrepro.reproducers.bundle import SOURCE_LIMIT, TOTAL_LIMIT, read_source
-from torchrepro.reproducers.pasted import echoing
-from torchrepro.reproducers.reading import parsed
-from torchrepro.reproducers.reproducer import Brought, Reproducer
+from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.requirements import Requirements
 from torchrepro.reproducers.script import runnable
+from torchrepro.source.pasted import echoing
+from torchrepro.source.syntax import parsed
 from torchrepro.text import decoded
 from torchrepro.units import format_size
 
@@ -38,7 +38,7 @@ class Notebook:
         source = read_source(path)  # a cell that was pasted into a file
         return bool(re.search(rb"(?m)^(%%?|!)[a-z]", source)) and parsed(source) is None
 
-    def load(self, path: Path, brought: Brought) -> Reproducer:
+    def load(self, path: Path, invocation: Invocation) -> Reproducer:
         installed, cells = Requirements(within=path.resolve().parent), []
         for number, source in enumerate(_code_cells(path), 1):
             try:
@@ -50,7 +50,7 @@ class Notebook:
         text = _DISPLAY_IMPORT.sub(lambda found: found[1].replace(",", " =") + " = print", text)
         if len(text) > SOURCE_LIMIT:
             raise UsageError(f"{path} has over {format_size(SOURCE_LIMIT)} of code. Cut it down.")
-        script = runnable(path.with_suffix(".py"), text.encode(errors="replace"), brought)
+        script = runnable(path.with_suffix(".py"), text.encode(errors="replace"), invocation)
         return replace(script, installs=replace(installed, within=None))
 
 
@@ -81,7 +81,7 @@ def _as_python(cell: str, installed: Requirements, folder: Path) -> str:
             cell = f"{_TIMER_OPTIONS.sub('', argument + ' ')}\n{cell}"
         elif name not in (*_TIMERS, "capture"):
             raise UsageError(f"%%{name} is not understood. Write that cell as plain Python.")
-    if parsed(cell.encode(errors="replace")) is None:
+    if parsed(cell) is None:
         joined = re.sub(r"(?m)^([ \t]*[!%](?:.*\\\n)+)", lambda m: m[0].replace("\\\n", " "), cell)
         cell = "\n".join(_line(line, installed, folder) for line in joined.split("\n"))
     return echoing(cell, every=False)

@@ -1,4 +1,4 @@
-"""The one value that every kind of input becomes."""
+"""A script made runnable: the one value that every kind of input becomes."""
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,8 +9,8 @@ from typing import Protocol
 
 from torchrepro.evidence.records import ScriptInfo
 from torchrepro.files import digest
-from torchrepro.reproducers.needs import Needs
 from torchrepro.reproducers.requirements import Requirements
+from torchrepro.source.needs import Needs
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ def digest_of(files: Mapping[str, bytes], *more: object) -> str:
 
 
 @dataclass(frozen=True)
-class Brought:
-    """What came with the file."""
+class Invocation:
+    """How a file is to be started, and what goes with it."""
 
     args: Sequence[str] = ()
     cwd: Path | None = None  # arguments that name files there bring those files along
@@ -87,5 +87,5 @@ class Kind(Protocol):
     def accepts(self, path: Path) -> bool:
         """Whether the file is of this kind."""
 
-    def load(self, path: Path, brought: Brought) -> Reproducer:
+    def load(self, path: Path, invocation: Invocation) -> Reproducer:
         """Raises UsageError when the file cannot be made to run."""

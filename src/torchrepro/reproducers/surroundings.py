@@ -13,8 +13,8 @@ from torchrepro.errors import UsageError
 from torchrepro.evidence.records import Missing
 from torchrepro.evidence.redaction import unredacted
 from torchrepro.files import digest
-from torchrepro.reproducers.needs import PACKAGES
 from torchrepro.reproducers.reproducer import Mount, Reproducer
+from torchrepro.source.needs import PACKAGES
 
 _OURS = re.compile(r"TORCHREPRO_\w+|PYTHONPATH|PYTHONHOME|LD_PRELOAD|CUDA_VISIBLE_DEVICES")
 _READ_BY_TORCH = re.compile(

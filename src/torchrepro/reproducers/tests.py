@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.errors import UsageError, suggest
-from torchrepro.evidence.verdicts import UNTESTED
+from torchrepro.evidence.records import UNTESTED
 from torchrepro.reproducers.bundle import read_source
-from torchrepro.reproducers.pasted import as_python
-from torchrepro.reproducers.reading import defined_tests, tests_never_run
-from torchrepro.reproducers.reproducer import Brought, Reproducer
+from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.script import runnable
+from torchrepro.source.pasted import as_python
+from torchrepro.source.test_discovery import defined_tests, tests_never_run
 
 _SETTINGS = ("conftest.py", "pytest.ini", "__init__.py", "pyproject.toml", "setup.cfg", "tox.ini")
 
@@ -18,22 +18,27 @@ class Tests:
     def accepts(self, path: Path) -> bool:
         return path.suffix == ".py" and bool(tests_never_run(as_python(read_source(path))))
 
-    def load(self, path: Path, brought: Brought) -> Reproducer:
+    def load(self, path: Path, invocation: Invocation) -> Reproducer:
         source = as_python(read_source(path))
         known = defined_tests(source)
-        if brought.test and known and brought.test.partition("[")[0] not in known:
-            raise UsageError(f"{path} has no test {brought.test}. {suggest(brought.test, known)}")
+        if invocation.test and known and invocation.test.partition("[")[0] not in known:
+            raise UsageError(
+                f"{path} has no test {invocation.test}. {suggest(invocation.test, known)}"
+            )
         # pytest reads these from each folder between the project's and the file's.
-        folder, top = path.resolve().parent, brought.cwd or brought.top or path.resolve().parent
+        folder, top = (
+            path.resolve().parent,
+            invocation.cwd or invocation.top or path.resolve().parent,
+        )
         above = [folder, *(each for each in folder.parents if each.is_relative_to(top))]
         settings = [each / name for each in above for name in _SETTINGS if _is_pytests(each / name)]
         root = settings[-1].parent if settings else folder
         root = root.parent if (root / "__init__.py").is_file() else root
-        script = runnable(path, source, brought, root=root, along=settings)
+        script = runnable(path, source, invocation, root=root, along=settings)
         inferred = {name: text for name, text in script.inferred.items() if name != UNTESTED}
         return replace(
             script,
-            launcher=(*script.launcher, "-m", "torchrepro_tests", brought.test),
+            launcher=(*script.launcher, "-m", "torchrepro_tests", invocation.test),
             inferred=inferred | {"tests": "tests, run by pytest"},
             needs=replace(script.needs, packages=(*script.needs.packages, "pytest")),
         )

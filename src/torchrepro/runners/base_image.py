@@ -16,21 +16,17 @@ from torchrepro.processes import run_helper
 from torchrepro.progress import Progress
 from torchrepro.runners.engine import PLATFORM, engine_errors
 from torchrepro.runners.images import find_image, pull
-from torchrepro.stacks.store import Store
+from torchrepro.runners.protocol import Workplace
 from torchrepro.text import one_line
 
 BASE_IMAGE = "torchrepro-base:bookworm"
 _OFFICIAL = "debian:bookworm-slim"
 
 
-def ensure_base_image(client: docker.DockerClient, store: Store) -> str:
-    return find_base_image(client, store)[0]
-
-
-def find_base_image(client: docker.DockerClient, store: Store) -> tuple[str, str]:
+def find_base_image(client: docker.DockerClient, workplace: Workplace) -> tuple[str, str]:
     """Find it, pull it, or make it here, in that order. Returns its name and its id."""
-    progress = store.progress
-    with engine_errors("preparing the base image"), locked(store.root / "locks/base-image"):
+    progress = workplace.progress
+    with engine_errors("preparing the base image"), locked(workplace.root / "locks/base-image"):
         if chosen := os.environ.get("TORCHREPRO_BASE_IMAGE"):
             try:
                 return chosen, find_image(client, chosen, progress)

@@ -5,24 +5,23 @@ from typing import TYPE_CHECKING
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import RunnerName
+from torchrepro.processes import runs_natively
 from torchrepro.runners.local import LocalRunner, refuse_image
-from torchrepro.runners.protocol import Runner
-from torchrepro.stacks.stack import runs_natively
-from torchrepro.stacks.store import Store
+from torchrepro.runners.protocol import Runner, Workplace
 
 if TYPE_CHECKING:
     from torchrepro.runners.container import DockerRunner
 
 
 def choose_runner(
-    wanted: RunnerName | None, store: Store, *, trusted: bool, image: str | None = None
+    wanted: RunnerName | None, workplace: Workplace, *, trusted: bool, image: str | None = None
 ) -> Runner:
     """Docker unless told otherwise. Only `trusted` code falls back to the local runner."""
     if wanted == "local":
         refuse_image(image)
         return local_runner()
     try:
-        return docker_runner(store, image)
+        return docker_runner(workplace, image)
     except UnavailableError as error:
         if wanted == "docker" or image is not None or not runs_natively():
             raise
@@ -30,7 +29,7 @@ def choose_runner(
             raise UnavailableError(
                 f"{error} Or pass --runner local, which runs the script as you, with no sandbox."
             ) from None
-        store.progress.note(f"{error} Using the local runner, which is no sandbox.")
+        workplace.progress.note(f"{error} Using the local runner, which is no sandbox.")
         return local_runner()
 
 
@@ -51,14 +50,14 @@ def require_docker_sdk() -> None:
         raise UnavailableError("The `docker` Python package is missing. Install it.") from None
 
 
-def docker_runner(store: Store, image: str | None = None) -> "DockerRunner":
+def docker_runner(workplace: Workplace, image: str | None = None) -> "DockerRunner":
     """In the user's `image`, or else in the base image."""
     require_docker_sdk()
     from torchrepro.runners import base_image, container, engine, images
 
     client = engine.connect()
     if image is None:
-        image, image_id = base_image.find_base_image(client, store)
+        image, image_id = base_image.find_base_image(client, workplace)
     else:
-        image_id = images.find_image(client, image, store.progress)
-    return container.DockerRunner(client, image, image_id, store.progress)
+        image_id = images.find_image(client, image, workplace.progress)
+    return container.DockerRunner(client, image, image_id, workplace.progress)

@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import RunnerName
+from torchrepro.progress import Progress
 
 REPLY_LIMIT = 8 * 1024 * 1024  # far above anything the supervisor prints
 
@@ -25,6 +26,17 @@ class Job:
     cards: Sequence[str] = ()  # UUIDs of the real GPUs to hand over
     image: str | None = None  # to run in, in place of the runner's own
     ends_after_one_line: bool = False  # so that line is all there is to wait for
+
+
+class Workplace(Protocol):
+    """The part of the store that opening a runner needs."""
+
+    @property
+    def root(self) -> Path:
+        """The folder that holds the locks."""
+
+    @property
+    def progress(self) -> Progress: ...
 
 
 class Runner(Protocol):

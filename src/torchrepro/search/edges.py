@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from torchrepro.evidence.verdicts import Verdict
-from torchrepro.symptoms.protocol import combined as combined
+from torchrepro.verdicts.judge import Verdict, combined
 
 Samples = Mapping[int, Sequence[Verdict]]
 
@@ -90,13 +89,6 @@ class Search:
     def budget(self) -> int:
         """Distinct points, given a bad one and no inconclusive ones."""
         return 2 * _halvings(self.size - 1) + 4
-
-    def run(self, probe: Callable[[int, Samples], Verdict], known: Samples) -> Samples:
-        samples = {index: list(runs) for index, runs in known.items() if runs}
-        while (index := self.next_probe(samples)) is not None:
-            verdict = probe(index, samples)
-            samples.setdefault(index, []).append(verdict)
-        return samples
 
     def next_probe(self, samples: Samples) -> int | None:
         return next(self._wanted(samples), None)

@@ -6,19 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from torchrepro.diagnosis.one_side import signature_of
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import Record
-from torchrepro.evidence.signatures import Place, Signature
-from torchrepro.probing.bisection import signature_of
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
-from torchrepro.reproducers.reading import text_of
 from torchrepro.shrinking.drafts import Draft
 from torchrepro.shrinking.reduction import feeding
+from torchrepro.source.syntax import text_of
 from torchrepro.stacks.stack import StackSpec
-from torchrepro.symptoms.error import ErrorSymptom, MissingErrorSymptom, OrRefusal
-from torchrepro.symptoms.output import OutputSymptom
-from torchrepro.symptoms.protocol import Symptom
+from torchrepro.verdicts.signatures import Place
 
 _A_CHECK = re.compile(r"(assert|raise)\b|[\w.]*(assert|gradcheck|exit)\w*\(")
 
@@ -41,7 +38,7 @@ class Criterion:
         if results[0].judgement.verdict != "reproduced":
             return None
         if self.good:
-            results.append(prober.run(replace(request, stack=self.good), attempt))
+            results.append(prober.run(request.on(self.good), attempt))
         return results if not self.good or results[1].judgement.verdict == "absent" else None
 
     def runs_for(self, drafts: Iterable[Draft], first_holds: bool) -> Iterator[tuple[Request, int]]:
@@ -49,17 +46,18 @@ class Criterion:
         for at, request in enumerate(filter(None, map(self.request_for, drafts))):
             yield request, 0
             if self.good and first_holds and not at:
-                yield replace(request, stack=self.good), 0
+                yield request.on(self.good), 0
 
     def request_for(self, draft: Draft) -> Request | None:
         """None when the statement at which the bug shows is gone."""
         script = self.request.script
         if self._places[-1:] and not self._moved(self._places[-1], draft):
             return None
+        moved = (self._moved(each, draft) for each in self._places)
         return replace(
             self.request,
             script=replace(script, files={**script.files, script.name: draft.source}),
-            looks_for=self._for_a_draft(self.request.symptom, draft),
+            symptom=self.request.symptom.in_smaller_script(tuple(filter(None, moved))),
         )
 
     @cached_property
@@ -78,30 +76,13 @@ class Criterion:
         error = failures.failure(seen)
         if self.request.symptom.name != "error" or not (error and signature.shown_in(error, seen)):
             return ()
-        return signature.places or signature_of(self.request, self.record).places
+        return signature.places or signature_of(self.request.script, self.record).places
 
     def _moved(self, place: Place, draft: Draft) -> Place | None:
         if place.file != self.request.script.name:
             return place
         lines = draft.lines_from(self.original, place.first, place.last)
         return Place(place.file, *lines) if lines else None
-
-    def _for_a_draft(self, symptom: Symptom, draft: Draft) -> Symptom:
-        def anywhere(signature: Signature) -> Signature:
-            return replace(signature, places=())
-
-        if isinstance(symptom, OrRefusal):
-            return OrRefusal(self._for_a_draft(symptom.symptom, draft), anywhere(symptom.refusal))
-        if isinstance(symptom, MissingErrorSymptom):
-            return replace(symptom, refusal=anywhere(symptom.refusal))
-        if isinstance(symptom, ErrorSymptom):
-            places = tuple(filter(None, (self._moved(each, draft) for each in self._places)))
-            return ErrorSymptom(replace(symptom.signature, places=places), shown_in_this_mode=True)
-        if isinstance(symptom, OutputSymptom):  # one print that differs is enough
-            first = symptom.differences[0].trait.key
-            kept = tuple(each for each in symptom.differences if each.trait.key == first)
-            return replace(symptom, differences=kept)
-        return symptom
 
     def _judging_lines(self) -> list[int]:
         seen, script = self.record.observation, self.request.script

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from warnings import catch_warnings
 
-from torchrepro.reproducers.reading import parsed
+from torchrepro.source.syntax import tree_of
 
 _ADDED = -1  # the origin of a `pass` that fills an empty block
 COMMAND = rb"torchrun|python|coding[:=]"  # a comment with these words says how a script is run
@@ -37,7 +37,7 @@ class Draft:
 
     @cached_property
     def tree(self) -> ast.Module:
-        return parsed(self.source) or ast.Module([], [])
+        return tree_of(self.source)
 
     @cached_property
     def _line_starts(self) -> list[int]:

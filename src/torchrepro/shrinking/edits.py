@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from torchrepro.reproducers.reports.names import bound_names, used_names
 from torchrepro.shrinking.drafts import COMMAND, Cut, Draft, Edit
+from torchrepro.source.names import bound_names, used_names
 
 Editor = Callable[[Draft], Iterator[Edit]]
 

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
 
-from torchrepro.reproducers.reports.names import bound_names, undefined_names, used_names
 from torchrepro.shrinking.drafts import Draft
 from torchrepro.shrinking.edits import Editor
+from torchrepro.source.names import bound_names, undefined_names, used_names
 
 
 def reductions(

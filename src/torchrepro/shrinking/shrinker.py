@@ -23,9 +23,9 @@ from torchrepro.shrinking.drafts import Draft
 from torchrepro.shrinking.edits import Editor
 from torchrepro.shrinking.reduction import reductions
 from torchrepro.shrinking.warm import Warm, modules_to_preload
-from torchrepro.symptoms import watch
 from torchrepro.text import count_of
 from torchrepro.units import format_size
+from torchrepro.verdicts.symptoms import watch
 
 DEFAULT_SECONDS = 600.0
 SIZE_LIMIT = 100_000
@@ -57,9 +57,9 @@ class _Counting(Prober):
     keys: set[str] = field(default_factory=set)  # of the probes that it was asked for
 
     def run(
-        self, probe: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
+        self, request: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
     ) -> Result:
-        result = super().run(probe, attempt, on_start)
+        result = super().run(request, attempt, on_start)
         self.keys.update([result.record.setup.key] if result.record else [])
         return result
 

@@ -4,7 +4,6 @@ Its records guide a search and prove nothing, since a fork is not quite a new pr
 """
 
 import ast
-import datetime
 import os
 import re
 import select
@@ -17,17 +16,17 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from torchrepro.errors import UnavailableError
-from torchrepro.evidence.records import FORMAT, Record
+from torchrepro.evidence.records import Record
 from torchrepro.gpus.modes import GpuPlan
 from torchrepro.probing.executors.protocol import Hook
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.replies import observation_from
 from torchrepro.probing.staging import staged
-from torchrepro.reproducers.compiling import COMPILER
-from torchrepro.reproducers.reading import parsed
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.reproducers.script import RANK_LAUNCHER
 from torchrepro.runners.protocol import REPLY_LIMIT, Job, Runner
+from torchrepro.source.compiling import COMPILER
+from torchrepro.source.syntax import tree_of
 from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
 
@@ -41,7 +40,7 @@ def modules_to_preload(script: Reproducer) -> list[str]:
     own = {PurePosixPath(name).parts[0].removesuffix(".py") for name in script.files}
     own |= {PurePosixPath(name).stem for name in script.files}
     modules: list[str] = []
-    for node in (parsed(script.files[script.name]) or ast.Module([], [])).body:
+    for node in tree_of(script.files[script.name]).body:
         if isinstance(node, ast.Import):
             names = [each.name for each in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -118,13 +117,7 @@ class _Server(ExitStack):
                 raise UnavailableError("The process that runs the trials has ended.")
             if time.monotonic() > deadline or len(reply) > REPLY_LIMIT:
                 raise UnavailableError("The process that runs the trials gave no answer.")
-        return Record(
-            format=FORMAT,
-            date=datetime.datetime.now(datetime.UTC).replace(microsecond=0),
-            setup=probe.setup,
-            observation=observation_from(reply, seconds, self._own_paths, script),
-            inferred=dict(script.inferred),
-        )
+        return probe.record_of(observation_from(reply, seconds, self._own_paths, script))
 
     def _pipe(self, name: str) -> int:
         """Open at both ends, so that neither side waits for the other to arrive."""

@@ -1,7 +1,6 @@
 """What a bisect moves along: torch releases, a package's releases, or a checkout's commits."""
 
 import datetime
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,12 +10,11 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.evidence.records import CommitInfo
 from torchrepro.stacks import catalogue, index
 from torchrepro.stacks.checkouts import Checkout
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.stack import StackSpec
-
-_LACKING = re.compile(r"(?:cannot import name|has no attribute|No module named) '(?:\w+\.)*(\w+)'")
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Point:
     date: datetime.date | None
     stack: StackSpec
     note: str = ""
+    commit: CommitInfo | None = None  # on an axis that holds only some commits of its range
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,21 @@ class Axis:
     points: list[Point]
     label_of: Callable[[str], str]  # from what a user typed
     compare: Callable[[str, str], str | None] = lambda older, newer: None
-    # From the reason why a point cannot run the script, the points at which that may change.
-    cures: Callable[[str], Sequence[int]] = lambda reason: ()
+    # From a name that the script needs and a point lacks, the points that may have changed that.
+    cures: Callable[[str], Sequence[int]] = lambda name: ()
+
+    @property
+    def stacks(self) -> list[StackSpec]:
+        return [point.stack for point in self.points]
+
+    def index_of_torch(self, stack: StackSpec | None) -> int | None:
+        """On an axis of torch's releases: the point that has the same torch, if any."""
+        torches = [each.torch for each in self.stacks]
+        return torches.index(stack.torch) if stack and stack.torch in torches else None
+
+    def are_neighbours(self, older: int, newer: int) -> bool:
+        first, second = self.points[older].commit, self.points[newer].commit
+        return (second.position - first.position if first and second else newer - older) == 1
 
     def index_of(self, typed: str) -> int:
         label, labels = self.label_of(typed), [point.label for point in self.points]
@@ -113,11 +125,10 @@ def commit_axis(base: StackSpec, checkout: Checkout, first: str | None, last: st
     ]
 
     @cache
-    def cures(reason: str) -> list[int]:
+    def cures(name: str) -> list[int]:
         changed: set[str] = set()
-        if lacking := _LACKING.search(reason):
-            with suppress(UsageError):  # only a hint, and a partial clone may lack old files
-                changed = checkout.commits_that_define(lacking[1], history[-1])
+        with suppress(UsageError):  # only a hint, and a partial clone may lack old files
+            changed = checkout.commits_that_define(name, history[-1])
         return [index for index, commit in enumerate(history) if commit.sha in changed]
 
     def label_of(typed: str) -> str:

@@ -9,12 +9,13 @@ from packaging.version import Version
 
 from torchrepro.errors import UnavailableError, UsageError, suggest
 from torchrepro.stacks.axes import Axis, Point
-from torchrepro.stacks.foreign import describe_wheel_name
-from torchrepro.stacks.index import list_files, without_credentials
+from torchrepro.stacks.index import list_files
+from torchrepro.stacks.network import without_credentials
 from torchrepro.stacks.sources.image import ImageSource
 from torchrepro.stacks.sources.index import IndexSource
 from torchrepro.stacks.sources.wheel import built_on, usable_wheels
 from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.unlocked import describe_wheel_name
 
 
 def image_axis(base: StackSpec, images: Sequence[str], first: str | None, last: str | None) -> Axis:

@@ -1,14 +1,12 @@
 """Probes cannot write the store, so each would compile torch anew: it is compiled once, here."""
 
 import os
-import platform
-import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from torchrepro.processes import run_helper
-from torchrepro.stacks.side_by_side import Tick, side_by_side
+from torchrepro.processes import run_helper, runs_natively
+from torchrepro.stacks.concurrent_steps import Tick, side_by_side
 from torchrepro.stacks.store import Layer, Store
 
 _DEPENDENCIES = ("numpy", "sympy", "triton")
@@ -22,10 +20,6 @@ _SELDOM_IMPORTED = (  # over a third of the source
     "utils/benchmark",
     "utils/tensorboard",
 )
-
-
-def runs_natively() -> bool:
-    return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import digest, write_atomically
 from torchrepro.stacks import uv
 from torchrepro.stacks.locks import Wheel
-from torchrepro.stacks.settings import index_url
+from torchrepro.stacks.network import index_url
 from torchrepro.stacks.store import Store
 
 # Old torch releases need these, and they were published as wheels only years later.

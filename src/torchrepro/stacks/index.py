@@ -11,11 +11,9 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UnavailableError
-from torchrepro.stacks.settings import (
+from torchrepro.stacks.network import (
     ca_bundle,
     index_url,
-    network_environment,
-    pip_setting,
     proxies,
     without_credentials,
 )
@@ -23,17 +21,6 @@ from torchrepro.stacks.settings import (
 if TYPE_CHECKING:
     import pypi_simple
     import requests
-
-__all__ = [
-    "IndexFile",
-    "ca_bundle",
-    "fetch",
-    "index_url",
-    "list_files",
-    "network_environment",
-    "pip_setting",
-    "without_credentials",
-]
 
 
 @dataclass(frozen=True)

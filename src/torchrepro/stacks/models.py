@@ -118,3 +118,9 @@ def _hub_errors(model: Model) -> Iterator[None]:
             f"({one_line(str(error), 150)}). Check its name and your network; a gated model needs "
             "HF_TOKEN, and a folder of your own needs --include or --mount."
         ) from None
+
+
+def has_a_hub_token() -> bool:
+    from huggingface_hub import get_token
+
+    return bool(get_token())

@@ -2,12 +2,13 @@
 
 import shutil
 import tarfile
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import CommitInfo
+from torchrepro.files import digest
 from torchrepro.processes import run_helper
 from torchrepro.text import one_line
 
@@ -69,9 +70,12 @@ class CommittedPackage:
 class Overlay:
     title: str
     digest: str
-    # Called with an empty folder. Any function will do, but only the two classes serialize.
-    lay_out: ChangedFiles | CommittedPackage | Callable[[Path, Sites], None]
+    lay_out: ChangedFiles | CommittedPackage  # called with an empty folder
     commit: CommitInfo | None = None
+
+
+def overlay_of(title: str, files: Mapping[str, str]) -> Overlay:
+    return Overlay(title, digest(files), ChangedFiles(dict(files)))
 
 
 def git(checkout: Path, *arguments: str) -> str:

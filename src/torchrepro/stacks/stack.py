@@ -10,18 +10,16 @@ from typing import Final
 from torchrepro.errors import UnavailableError
 from torchrepro.files import digest
 from torchrepro.stacks import catalogue
-from torchrepro.stacks.bytecode import runs_natively as runs_natively
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import choose_wheels
 from torchrepro.stacks.lean.needs import is_left_out, packages_need_full
 from torchrepro.stacks.locks import Apex
 from torchrepro.stacks.models import Model, model_layer
-from torchrepro.stacks.overlays import Overlay as Overlay
+from torchrepro.stacks.overlays import Overlay
 from torchrepro.stacks.sources.host import HostSource
 from torchrepro.stacks.sources.image import ImageSource
 from torchrepro.stacks.sources.index import IndexSource
-from torchrepro.stacks.sources.protocol import Source
-from torchrepro.stacks.sources.protocol import Stack as Stack
+from torchrepro.stacks.sources.protocol import Source, Stack
 from torchrepro.stacks.sources.release import ReleaseSource
 from torchrepro.stacks.sources.wheel import WheelSource
 from torchrepro.stacks.store import Layer, Store
@@ -51,6 +49,14 @@ class StackSpec:
         if isinstance(self.torch, Path):
             return WheelSource(self.torch)
         return self.torch or HostSource()
+
+    @property
+    def image(self) -> str | None:
+        return self.torch.reference if isinstance(self.torch, ImageSource) else None
+
+    @property
+    def is_the_hosts(self) -> bool:
+        return self.torch is None
 
     @property
     def title(self) -> str:
@@ -112,7 +118,6 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
         info=info,
         sites=tuple(sites),
         overlays=spec.overlays,
-        spec=spec,
         models=tuple(models),
     )
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from torchrepro.errors import UnavailableError
 from torchrepro.processes import run_helper
 from torchrepro.stacks.locks import Wheel
-from torchrepro.stacks.settings import index_url, network_environment, pip_flag, without_credentials
+from torchrepro.stacks.network import index_url, network_environment, pip_flag, without_credentials
 
 UNPACK_RATIO = 3  # a high guess at unpacked size over download size
 _PIN = re.compile(r"^([\w.-]+)==(?=[\w.!+-]+(?:\s|$))")
@@ -101,21 +101,6 @@ def install(
     except _OtherFileError:
         # uv prefers extra indexes, and one may have another build of the same version.
         _uv_pip(arguments, python, scratch, on_tick, first_index=f"{index_url()} {index}")
-
-
-def resolve(
-    requirements: Sequence[str],
-    python: str,
-    scratch: Path,
-    *,
-    until: datetime.date | None,
-    constraints: Sequence[str] = (),
-    any_date: Sequence[str] = (),
-) -> list[Wheel]:
-    """The newest wheels published by `until`; packages in `any_date` may be newer."""
-    return find_resolution(
-        requirements, python, scratch, until=until, constraints=constraints, any_date=any_date
-    ).wheels
 
 
 def find_resolution(

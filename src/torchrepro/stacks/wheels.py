@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_name
 
 from torchrepro.files import digest
 from torchrepro.stacks import uv
+from torchrepro.stacks.concurrent_steps import Tick, side_by_side
 from torchrepro.stacks.locks import Apex, Wheel
-from torchrepro.stacks.settings import network_environment
-from torchrepro.stacks.side_by_side import Tick, side_by_side
+from torchrepro.stacks.network import network_environment
 from torchrepro.stacks.store import Layer, Site, Store, is_whole
 
 SITE_PACKAGES = "site-packages"

@@ -1,12 +1,11 @@
 """One probe after another, on this machine."""
 
-import datetime
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from torchrepro.errors import UnavailableError
-from torchrepro.evidence.records import FORMAT, Record
+from torchrepro.evidence.records import Record
 from torchrepro.gpus.modes import GpuPlan
 from torchrepro.probing.executors.protocol import Hook
 from torchrepro.probing.probe import Probe
@@ -59,10 +58,4 @@ class InTurn:
                 check()
             reply = running.result()
         own_paths = stage.own_paths() | {str(self.store.root): "/store"}
-        return Record(
-            format=FORMAT,
-            date=datetime.datetime.now(datetime.UTC).replace(microsecond=0),
-            setup=probe.setup,
-            observation=observation_from(reply, seconds, own_paths, reproducer),
-            inferred=dict(reproducer.inferred),
-        )
+        return probe.record_of(observation_from(reply, seconds, own_paths, reproducer))

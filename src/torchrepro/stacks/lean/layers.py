@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torchrepro.files import digest, sha256_of
 from torchrepro.stacks.lean.families import family_of_wheel
+from torchrepro.stacks.lean.stubs import write_stubs
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.store import Layer, Site, Store
 from torchrepro.stacks.wheels import SITE_PACKAGES, SPARE_FILES, Meanwhile, wheels_layer
@@ -34,8 +35,6 @@ def lean_layer(
     unpacked = wheels_layer(store, title, python, kept, file, index, meanwhile, with_spares=False)
 
     def build(site: Site) -> None:
-        from torchrepro.stacks.lean.stubs import write_stubs
-
         unpacked.build(site)
         write_stubs(site.target / SITE_PACKAGES, wheels)
 

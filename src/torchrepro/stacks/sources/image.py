@@ -9,6 +9,7 @@ from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import Data, StackInfo
 from torchrepro.files import digest, write_atomically
 from torchrepro.resources import INSIDE
+from torchrepro.runners.protocol import Job, RunnerError
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.store import Store
 
@@ -69,8 +70,6 @@ class ImageSource:
         )
 
     def _describe(self, runner: "DockerRunner") -> _Description:
-        from torchrepro.runners.protocol import Job, RunnerError
-
         script, problems = Path("/opt/stack/inside/describe_python.py"), []
         for python in _PYTHONS:
             try:

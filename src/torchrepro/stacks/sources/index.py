@@ -12,10 +12,11 @@ from packaging.version import Version
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import Data
 from torchrepro.files import digest, write_atomically
-from torchrepro.stacks import catalogue, foreign
-from torchrepro.stacks.index import IndexFile, list_files, without_credentials
+from torchrepro.stacks import catalogue, unlocked
+from torchrepro.stacks.index import IndexFile, list_files
 from torchrepro.stacks.lean.layers import lean_layer
 from torchrepro.stacks.locks import Wheel
+from torchrepro.stacks.network import without_credentials
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.sources.wheel import dependencies_of, pythons_of, usable_wheels, wheel_stack
 from torchrepro.stacks.store import Layer, Site, Store
@@ -70,7 +71,7 @@ class IndexSource:
         with store.scratch() as scratch:
             file = self._download(store, self._listed(), scratch)
             try:
-                torch, python = foreign.describe_wheel(file)
+                torch, python = unlocked.describe_wheel(file)
             except UsageError:
                 raise UnavailableError(f"{file.name} is not a wheel. Try again.") from None
             wheels = [torch, *dependencies_of(file, torch, python, store, self.index)]
@@ -106,7 +107,7 @@ class IndexSource:
 
     def _download(self, store: Store, listed: IndexFile, folder: Path) -> Path:
         file = folder / Path(listed.filename).name
-        found = foreign.download(store, listed.url, file)
+        found = unlocked.download(store, listed.url, file)
         if listed.sha256 not in (None, found):
             raise UnavailableError(f"{file.name} does not match its index's hash. Try again.")
         return file

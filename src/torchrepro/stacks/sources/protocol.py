@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from packaging.version import Version
 
@@ -11,9 +11,6 @@ from torchrepro.evidence.records import StackInfo
 from torchrepro.stacks.models import Snapshot
 from torchrepro.stacks.overlays import Overlay
 from torchrepro.stacks.store import Layer, Store
-
-if TYPE_CHECKING:
-    from torchrepro.stacks.stack import StackSpec
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,6 @@ class Stack:
     environment: Mapping[str, str] = field(default_factory=dict)  # that image's search paths
     has_apex: bool = False  # of its own, and perhaps compiled
     models: tuple[tuple[Layer, Snapshot], ...] = ()
-    spec: "StackSpec | None" = None  # what it was resolved from
     compiler: str = ""  # an image's own, as it names itself
     lean_site: Layer | None = None  # can take the place of the last site, which is torch's
 

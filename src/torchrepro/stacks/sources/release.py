@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from torchrepro.evidence.records import StackInfo
-from torchrepro.stacks import conda, foreign
+from torchrepro.stacks import conda, unlocked
 from torchrepro.stacks.bytecode import Bytecode
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.lean.layers import lean_layer
@@ -32,7 +32,7 @@ class ReleaseSource:
         python, wheels = conda.python_layer(release.python), torch_lock(release.version)
         title, lean = f"torch {release.version}", None
         if release.url:
-            layer, torch = foreign.url_layer(store, release, offline=offline)
+            layer, torch = unlocked.url_layer(store, release, offline=offline)
         else:
             torch = next(wheel for wheel in wheels if wheel.name == "torch")
             made_of, bytecode = (store, title, release.python, wheels), Bytecode(python, store)

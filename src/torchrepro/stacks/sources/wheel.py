@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from torchrepro.errors import UsageError
 from torchrepro.evidence.records import StackInfo
-from torchrepro.stacks import catalogue, conda, foreign
+from torchrepro.stacks import catalogue, conda, unlocked
 from torchrepro.stacks.extras import choose_wheels
 from torchrepro.stacks.lean.layers import lean_layer
 from torchrepro.stacks.locks import Wheel
@@ -55,7 +55,7 @@ def _by_version(filenames: Iterable[str]) -> dict[Version, dict[str, str]]:
     found: dict[Version, dict[str, str]] = {}
     for filename in sorted(filenames):
         with suppress(UsageError):
-            version, series = foreign.describe_wheel_name(filename)
+            version, series = unlocked.describe_wheel_name(filename)
             found.setdefault(version, {})[series] = filename
     return found
 
@@ -120,4 +120,4 @@ def wheel_stack(layer: Layer, wheels: list[Wheel], series: str, lean: Layer | No
 @lru_cache(maxsize=256)
 def _described(file: Path, state: object) -> tuple[Wheel, str]:
     """Hashing gigabytes takes seconds, so it is done again only when the file's `state` changes."""
-    return foreign.describe_wheel(file)
+    return unlocked.describe_wheel(file)

@@ -1,0 +1,75 @@
+"""From what a command was pointed at, a script, a lab or a bug report, to its case."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from torchrepro.errors import UsageError
+from torchrepro.issues.issue import Issue, is_issue
+from torchrepro.issues.reproducer import read_bug_report, reproducer_of
+from torchrepro.labs.lab import REPORTED, Lab, find_lab
+from torchrepro.progress import Progress
+from torchrepro.report import understood
+from torchrepro.reproducers.kinds import file_of, load_reproducer
+from torchrepro.reproducers.surroundings import torch_variables_left_behind
+from torchrepro.settings.case import Case, case_of, invocation_of, require_gpu_count
+from torchrepro.settings.inferred import inferred_in_words
+from torchrepro.settings.listed import read_requirements
+from torchrepro.settings.options import Where
+from torchrepro.settings.parsing import taken_as_pypis
+from torchrepro.settings.reported import from_issue
+from torchrepro.settings.settings import Layers, Settings
+
+
+def refuse_to_leave_the_container(flags: Settings) -> None:
+    if flags.runner == "local" or (flags.stack and flags.stack.is_the_hosts):
+        raise UsageError(
+            "A report is a stranger's code, and runs only in a container. Use Docker; or read its "
+            "code, save that as a script, and run the script."
+        )
+
+
+def case_for(target: Where | Issue, flags: Settings, progress: Progress) -> tuple[Case, Lab | None]:
+    lab = None if isinstance(target, Issue) or is_issue(target) else find_lab(str(target))
+    if lab:
+        if flags.args:
+            raise UsageError("A lab takes no arguments for its script. Set `args` in lab.toml.")
+        case = lab.case(lab.variant(flags.variant or REPORTED), flags)
+    elif flags.variant:
+        raise UsageError("--variant is for labs. Drop it.")
+    else:
+        case = _of_a_users_code(target, flags, progress)
+        require_gpu_count(case.settings)
+    if inferred := inferred_in_words(case.request.script):
+        progress.note(f"Inferred: {'; '.join(inferred.values())}.")
+    cautions = (*case.settings.cautions, *_surprises(case, lab))
+    return replace(case, settings=replace(case.settings, cautions=cautions)), lab
+
+
+def _of_a_users_code(target: Where | Issue, flags: Settings, progress: Progress) -> Case:
+    invocation = replace(invocation_of(flags), cwd=Path.cwd())
+    if not isinstance(target, Issue) and not is_issue(target):
+        script = load_reproducer(Path(target), invocation)
+        listed = read_requirements(flags, script.installs)
+        return case_of(file_of(target).stem, script, {"flags": flags}, listed)
+    refuse_to_leave_the_container(flags)
+    issue = target if isinstance(target, Issue) else read_bug_report(target, progress)
+    progress.note(understood.as_a_note(issue))
+    script = reproducer_of(issue, invocation)
+    layers: Layers = {"issue": from_issue(issue, script, flags), "flags": flags}
+    return replace(case_of(issue.name, script, layers, read_requirements(flags)), issue=issue)
+
+
+def _surprises(case: Case, lab: Lab | None) -> Iterator[str]:
+    """Where the run will differ from what its caller may expect."""
+    settings = case.settings
+    if names := torch_variables_left_behind(case.request.script):
+        yield f"Set here, and not passed on without --env: {', '.join(names)}."
+    if lab and not lab.manifest.title.strip():
+        yield f"The lab's title is empty, so its report is called {lab.name}. Write one."
+    versions = [lab.manifest.torch] if lab else []
+    if settings.torch_moves and not settings.other_axes:
+        versions += [settings.first, settings.last]
+        versions += [settings.good, settings.bad] if settings.searching else []
+    for version in filter(None, versions):
+        yield from taken_as_pypis(version)

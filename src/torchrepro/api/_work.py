@@ -1,0 +1,147 @@
+"""What every command does around its own steps: open its case and its prober, and close them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from torchrepro.api._keywords import as_command, check_keywords
+from torchrepro.api._results import AnyAnswer
+from torchrepro.api._targets import case_for
+from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.evidence.storage import SUFFIX, Evidence
+from torchrepro.labs.lab import Lab, is_shipped
+from torchrepro.probing.prober import DEFAULT_TIMEOUT, Prober
+from torchrepro.progress import Listener, Progress, progress_for
+from torchrepro.report.page import CommandLine
+from torchrepro.settings.case import Case
+from torchrepro.settings.execution import open_executor
+from torchrepro.settings.flags import from_flags
+from torchrepro.settings.inferred import inferred_in_words
+from torchrepro.settings.options import Where
+from torchrepro.settings.settings import Settings
+from torchrepro.stacks.store import Store
+from torchrepro.verdicts.doubts import DUE_TO_THE_GPU_MODE, DoubtKind, NoVerdictError
+
+LAB_REPORTS = Path("reports")
+OTHER_REPORTS = LAB_REPORTS / "runs"
+
+
+@dataclass(frozen=True)
+class Work:
+    case: Case
+    lab: Lab | None
+    flags: Settings  # a lab merges them anew for each of its experiments
+    command: CommandLine
+    progress: Progress
+    closing: ExitStack = field(default_factory=ExitStack)  # of the probes that it has started
+
+    def answer(
+        self, find: Callable[["Work"], AnyAnswer], shows_the_bug: Callable[[AnyAnswer], bool]
+    ) -> AnyAnswer:
+        """What `find` gives. GPUs that the script can do without may make way for the CPU."""
+        with self.closing:
+            try:
+                result = self._completed(find(self))
+            except NoVerdictError as error:
+                if found := self._on_the_cpu(error.doubt.kind, find, shows_the_bug):
+                    return found
+                raise
+            return self._on_the_cpu(result.doubt, find, shows_the_bug) or result
+
+    def summary(self, answer: Sequence[str], *rest: str) -> str:
+        """What the terminal prints. The cautions about the settings follow the answer."""
+        return "\n".join([*answer, *self.case.settings.cautions, *rest])
+
+    def folder(self, default: Path = OTHER_REPORTS) -> Path:
+        return out_folder(self.flags.out, default)
+
+    def open_prober(self, name: str, folder: Path) -> Prober:
+        settings, store = self.case.settings, Store.from_environment(self.progress)
+        runner, executor = open_executor(settings, store, self.closing, trusted=self._is_trusted)
+        evidence = Evidence(folder / f"{name}{SUFFIX}", self.progress)
+        timeout = settings.timeout or DEFAULT_TIMEOUT
+        return Prober(store, runner, evidence, timeout, bool(settings.fresh), executor)
+
+    def open_search(self) -> Prober:
+        """Searches resume from evidence, so a lab's must not share a file with its report's."""
+        return self.open_prober(self.case.name + ("-search" if self.lab else ""), self.folder())
+
+    @property
+    def _is_trusted(self) -> bool:
+        """Whether all that would run is ours: a shipped lab, with nothing foreign added."""
+        flags = self.flags
+        has_a_wheel = flags.stack is not None and isinstance(flags.stack.torch, Path)
+        foreign = (
+            flags.packages,
+            flags.requirements,
+            flags.python,
+            flags.overlays,
+            flags.other_axes,
+        )
+        return (
+            self.lab is not None and is_shipped(self.lab) and not has_a_wheel and not any(foreign)
+        )
+
+    def _completed(self, result: AnyAnswer) -> AnyAnswer:
+        cautions = (*self.case.settings.cautions, *result.cautions)
+        return replace(
+            result, cautions=cautions, inferred=inferred_in_words(self.case.request.script)
+        )
+
+    def _on_the_cpu(
+        self,
+        doubt: DoubtKind | None,
+        find: Callable[["Work"], AnyAnswer],
+        shows_the_bug: Callable[[AnyAnswer], bool],
+    ) -> AnyAnswer | None:
+        """The CPU can show a bug, but cannot clear one that the GPU may have."""
+        case, request = self.case, self.case.request
+        are_optional = request.gpus.inferred and request.script.needs.can_do_without_gpus
+        if self.lab or case.settings.gpu or not are_optional or doubt not in DUE_TO_THE_GPU_MODE:
+            return None
+        self.progress.note(
+            "Virtual GPUs gave no verdict. The script also runs on the CPU; trying that."
+        )
+        noted = {name: words for name, words in request.script.inferred.items() if name != "gpus"}
+        gpus = replace(request.gpus, count=0, declined=True, inferred=False)
+        caution = "Virtual GPUs gave no verdict, so this is the script's CPU path."
+        on_the_cpu = replace(
+            case,
+            name=f"{case.name}-cpu",  # so that the other report stays
+            settings=replace(case.settings, cautions=(*case.settings.cautions, caution)),
+            request=replace(request, script=replace(request.script, inferred=noted), gpus=gpus),
+        )
+        work = replace(self, case=on_the_cpu)
+        with suppress(UsageError, UnavailableError):
+            if shows_the_bug(result := find(work)):
+                return work._completed(result)
+        self.progress.note(
+            "The CPU did not show the bug. If the CPU is what you mean, add --gpus 0."
+        )
+        return None
+
+
+def open_work(
+    command: str,
+    declared: type,
+    target: Where,
+    args: Sequence[str],
+    options: Mapping[str, Any],
+    progress: Listener,
+    *,
+    searching: bool = False,
+) -> Work:
+    """Raises UsageError for bad input, and runs nothing."""
+    check_keywords(declared, options)
+    flags, listener = from_flags(options, args, searching=searching), progress_for(progress)
+    case, lab = case_for(target, flags, listener)
+    return Work(case, lab, flags, as_command(command, declared, target, args, options), listener)
+
+
+def out_folder(given: Where | None, default: Path = OTHER_REPORTS) -> Path:
+    folder = Path(given or default)
+    if file := next(filter(Path.is_file, [folder, *folder.parents]), None):
+        raise UsageError(f"{file} is a file. Give --out a folder.")
+    return folder

@@ -1,0 +1,1 @@
+"""Establishing a bug: whether it shows, and by which symptom."""

@@ -1,0 +1,105 @@
+"""Establishing a bug report's bug: on which releases it is looked for, and what a miss means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchrepro.diagnosis import issue_setups
+from torchrepro.diagnosis.diagnosis import Diagnosis
+from torchrepro.diagnosis.issue_symptoms import symptom_of_issue
+from torchrepro.evidence import failures
+from torchrepro.issues.issue import Issue
+from torchrepro.probing.prober import Prober
+from torchrepro.probing.request import Request
+from torchrepro.settings.case import Case
+from torchrepro.settings.reported import ReleasesToTry, on_release, releases_to_try
+from torchrepro.stacks.catalogue import Release, releases
+from torchrepro.verdicts.doubts import DUE_TO_THE_GPU_MODE, Doubt, DoubtKind
+
+_LOOKS_UP_ITS_SOURCE = re.compile(
+    r"torch\.compile|_dynamo|jit\.script|export\(|spawn\(|num_workers"
+)
+
+
+def by_issue(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
+    """On the stack that the caller chose, and otherwise on the reported one."""
+    if case.is_given_as_bad or case.settings.is_the_callers("stack"):
+        if isinstance(release := case.request.stack.torch, Release):
+            return _on_any(prober, case, issue, [release])
+        return symptom_of_issue(prober, case, issue)
+    chosen = releases_to_try(issue, case.newest)
+    case = replace(case, newest=case.newest or releases()[-1])
+    found = _on_any(prober, case, issue, chosen.releases)
+    if found.verdict != "reproduced" and not case.settings.python:
+        found = _as_on_the_authors_machine(prober, case, issue, found)
+    if found.verdict == "reproduced" and found.request.stack.torch != chosen.releases[0]:
+        first, shown = chosen.releases[0].version, found.request.stack.title
+        found = found.remarking(f"It did not show on {first}, and did on {shown}.")
+    if found.verdict == "absent" and (why := _why_it_is_not_cleared(issue, chosen, found.request)):
+        found = found.doubted(Doubt(DoubtKind.ISSUE_INCOMPLETE, why))
+    return replace(found, remarks=(*filter(None, [chosen.why]), *found.remarks))
+
+
+def _on_any(prober: Prober, case: Case, issue: Issue, chosen: Sequence[Release]) -> Diagnosis:
+    """The first release that shows the bug; failing that, the one that tells most."""
+    tried: list[Diagnosis] = []
+    for release in chosen:
+        stack = on_release(case.request, release, python=case.settings.python)
+        tried.append(_with_what_can_be_had(prober, case.asking(case.request.on(stack)), issue))
+        if tried[-1].verdict == "reproduced":
+            return tried[-1]
+    return max(tried, key=_how_far_it_got)
+
+
+def _how_far_it_got(found: Diagnosis) -> int:
+    if found.record is None:
+        return 0
+    return 1 if failures.lacks_the_api(found.record.observation) else 2
+
+
+def _with_what_can_be_had(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
+    """With more where the script stopped for want of something, and less where pins fail."""
+    found, request = symptom_of_issue(prober, case, issue), case.request
+    record = found.record if found.verdict == "inconclusive" else None
+    if record and (more := issue_setups.with_what_it_lacked(request, record.observation)):
+        again = _with_what_can_be_had(prober, case.asking(more[0]), issue)
+        return again.remarking(f"It needed {more[1]}.") if again.record else found
+    for fewer in () if found.record else issue_setups.without_pins(request, issue):
+        if (again := symptom_of_issue(prober, case.asking(fewer), issue)).record:
+            names = ", ".join(fewer.stack.extras) or "no package"
+            return again.remarking(f"The report's packages cannot be had; it ran with {names}.")
+    return found
+
+
+def _as_on_the_authors_machine(
+    prober: Prober, case: Case, issue: Issue, missed: Diagnosis
+) -> Diagnosis:
+    usual = replace(case.request, stack=missed.request.stack, gpus=missed.request.gpus)
+    closer = issue_setups.as_on_the_authors_machine(usual, issue)
+    if closer is None or missed.judgement.is_doubted(DUE_TO_THE_GPU_MODE):
+        return missed
+    added = [each for each in closer.stack.extras if each not in usual.stack.extras]
+    what = "the report's Python and GPUs" + "".join(f", and {each}" for each in added)
+    prober.store.progress.note(f"Trying again with {what}.")
+    again = symptom_of_issue(prober, case.asking(closer), issue)
+    return (
+        again.remarking(f"It showed only with {what}.") if again.verdict == "reproduced" else missed
+    )
+
+
+def _why_it_is_not_cleared(issue: Issue, chosen: ReleasesToTry, request: Request) -> str | None:
+    if not chosen.is_the_release and (named := issue.versions.torch):
+        return f"the bug did not show, but {named} itself was not run"
+    if not chosen.is_the_release:
+        return "the bug did not show, but the report names no release; give --torch"
+    if guessed := issue_setups.guessed_packages(request):
+        return (
+            f"the bug did not show, but the report's version of {guessed[0]} is not known or "
+            "cannot be had; give it with --with"
+        )
+    if issue.is_from_a_notebook and _LOOKS_UP_ITS_SOURCE.search(issue.script):
+        return (
+            "the bug did not show in a script, but the report is from a notebook, where code "
+            "has no source file; ask its author whether a script shows it too"
+        )
+    return None

@@ -1,0 +1,1 @@
+"""One bug along an axis of releases, commits or builds."""

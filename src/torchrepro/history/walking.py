@@ -1,0 +1,125 @@
+"""Filling histories in with probes. A bisect and a lab's timeline differ only in their strategy."""
+
+import datetime
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from operator import itemgetter
+from typing import Protocol
+
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.failures import missing_name
+from torchrepro.history.history import History
+from torchrepro.history.prefetch import Prefetcher
+from torchrepro.probing.executors.protocol import Remote
+from torchrepro.probing.prober import Prober
+from torchrepro.probing.request import Request
+from torchrepro.search.edges import Samples, Search
+from torchrepro.stacks.sources.protocol import Stack
+from torchrepro.stacks.stack import StackSpec, resolve
+
+
+class Strategy(Protocol):
+    def next_probe(self, samples: Samples) -> int | None:
+        """None when it has seen enough."""
+
+    def upcoming(self, samples: Samples) -> Iterator[int]:
+        """The next probe, and those that can run beside it."""
+
+    def likely_next(self, samples: Samples, running: int) -> int | None:
+        """What to fetch while `running` runs."""
+
+
+@dataclass(frozen=True)
+class Walk:
+    history: History
+    strategy: Strategy
+
+    def date_of(self, index: int) -> datetime.date:
+        return self.history.axis.points[index].date or datetime.date.min
+
+
+def walk(prober: Prober, walks: Sequence[Walk]) -> Iterator[tuple[History, int]]:
+    """Probe until no strategy wants more, and yield each point as its result is added.
+
+    Of several walks the one that wants the oldest point goes first, so that a stack is fetched
+    once for all of them.
+    """
+    stacks, width = _Stacks(prober), prober.executing.width
+    walks = [_informed(each, stacks) for each in walks]
+    try:
+        while wanted := [
+            (each, index)
+            for each in walks
+            if (index := each.strategy.next_probe(each.history.samples)) is not None
+        ]:
+            chosen, index = min(wanted, key=lambda step: step[0].date_of(step[1]))
+            history = chosen.history
+            points, attempt = history.axis.points, len(history.results.get(index, ()))
+            soon = [*islice(heapq.merge(*map(_upcoming, walks), key=itemgetter(0)), 4 * width)]
+            only_repeats = all(each_attempt for _, _, each_attempt in soon)
+            if only_repeats or not stacks.is_at_hand(points[index].stack):
+                stacks.prefetcher.stop()  # a wrong guess must not slow what is needed
+            prober.expect(each[1:] for each in soon)
+            is_busy = len(soon) >= width > 1 or attempt or history.request.is_timed
+            ahead = None if is_busy else chosen.strategy.likely_next(history.samples, index)
+            fetch = partial(stacks.fetch, None if ahead is None else points[ahead].stack)
+            history.add(index, prober.run(history.request_at(index), attempt, on_start=fetch))
+            yield history, index
+    finally:
+        stacks.prefetcher.stop()
+
+
+def _upcoming(one: Walk) -> Iterator[tuple[datetime.date, Request, int]]:
+    attempts = Counter({index: len(runs) for index, runs in one.history.results.items()})
+    for index in one.strategy.upcoming(one.history.samples):
+        yield one.date_of(index), one.history.request_at(index), attempts[index]
+        attempts[index] += 1
+
+
+class _Stacks:
+    """Which stacks a probe would not have to wait for."""
+
+    def __init__(self, prober: Prober) -> None:
+        self.store, self.prefetcher = prober.store, Prefetcher(prober.store)
+        self._is_used = not isinstance(prober.runner, Remote)  # workers have stores of their own
+        self._resolved: dict[int, Stack | None] = {}  # by id: the axes keep their specs alive
+
+    def fetch(self, spec: StackSpec | None) -> None:
+        if spec and self._is_used:
+            self.prefetcher.start(spec)
+
+    def is_at_hand(self, spec: StackSpec) -> bool:
+        if spec is self.prefetcher.spec:
+            return True
+        if id(spec) not in self._resolved:
+            self._resolved[id(spec)] = None
+            with suppress(UnavailableError):
+                self._resolved[id(spec)] = resolve(spec, self.store, offline=True)
+        stack = self._resolved[id(spec)]
+        # The last site is torch; what comes ahead of it is quick to fetch.
+        return stack is not None and all(map(self.store.has, stack.sites[-1:]))
+
+
+def _informed(one: Walk, stacks: _Stacks) -> Walk:
+    """Gives a search what verdicts alone do not tell it."""
+    history, search = one.history, one.strategy
+    if not isinstance(search, Search):
+        return one
+
+    def fail_alike(index: int, other: int) -> bool:
+        return history.deciding(index).judgement.doubt == history.deciding(other).judgement.doubt
+
+    def cures(index: int) -> Sequence[int]:
+        record = history.record_at(index)
+        name = record and missing_name(record.observation)
+        return history.axis.cures(name) if name else ()
+
+    def is_cheap(index: int) -> bool:
+        return stacks.is_at_hand(history.axis.points[index].stack)
+
+    return Walk(history, replace(search, is_cheap=is_cheap, fail_alike=fail_alike, cures=cures))

@@ -1,0 +1,1 @@
+"""Reading a bug report: its script, its complaint and its versions."""

@@ -1,0 +1,148 @@
+"""A report's markdown, as a list of blocks and paragraphs that know what leads up to them."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torchrepro.issues.statements import MOST_LINES, end_of_statement, is_code
+from torchrepro.text import printable
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+_ODD_SPACES = str.maketrans(dict.fromkeys("\xa0\u2002\u2003\u2009\u202f", " ") | {"\u200b": ""})
+_COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
+_PRE = re.compile(
+    r"<pre[^<>]*>\s*(?:<code[^<>]*>)?((?:(?!<pre).)*?)(?:</code>\s*)?</pre>"
+    r"|<code>([^<\n]*\n(?:(?!<code).)*?)</code>",
+    re.DOTALL | re.IGNORECASE,
+)
+_TAG = re.compile(r"</?(?:details|summary|p|br|b|i|em|strong|div|h\d)\b[^<>]*>", re.IGNORECASE)
+_FENCE_AFTER_TEXT = re.compile(r"^([ >]*+)([^`\n]++)(`{3,}(?:py\w*)?) *$", re.MULTILINE)
+_CODE_ON_THE_FENCE = re.compile(
+    r"^( *)(`{3,}) *(?:python +)?(?=import |from \S+ import|>>> |Traceback|\w+Error: |def |class )"
+    r"([^`\n]*)$",
+    re.MULTILINE,
+)
+_LOOSE_START = re.compile(
+    r"( {0,3})`{0,2}(>>> |In \[\d*\]: |import [\w.]+( as \w+|[,;].*)? *$|from [\w.]+ import "
+    r"|class \w+.*: *$|def \w+\(|@torch\.|(\w+(, \w+)* *= *)?(torch|nn|np|F)\.[\w.]+\(.*\)`* *$)"
+)
+_MOST_LOOSE_STARTS = 50
+_PROMPT = re.compile(r">>> |In \[\d*\]: ")
+_LABEL = re.compile(r"(?:\*\*|__)([^*\n]{3,60})(?:\*\*|__):?")
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str  # a paragraph's is its markdown
+    is_block: bool
+    language: str = ""
+    heading: str = ""
+    lead: str = ""  # of a block: the paragraph just above it
+    is_title: bool = False
+
+
+def passages_of(markdown: str) -> list[Passage]:
+    text = _with_plain_fences(printable(markdown).translate(_ODD_SPACES))
+    tokens = _parse(text)
+    if (fenced := _with_loose_code_fenced(text, tokens)) != text:
+        tokens = _parse(fenced)
+    passages: list[Passage] = []
+    heading = lead = ""
+    for before, token in zip([None, *tokens], tokens, strict=False):
+        if token.type in ("fence", "code_block"):
+            language = "".join(token.info.lower().split()[:1])
+            passages.append(Passage(token.content, True, language, heading, lead))
+            lead = ""
+        elif token.type == "inline" and (words := _TAG.sub("", token.content).strip()):
+            is_heading = before is not None and before.type == "heading_open"
+            is_title = is_heading and not passages
+            label = _LABEL.fullmatch(words.partition("\n")[0])
+            heading = "" if is_title else words if is_heading else label[1] if label else heading
+            lead = "" if is_title else words
+            passages.append(Passage(words, False, heading=heading, is_title=is_title))
+    return passages
+
+
+def sentences_of(text: str) -> list[str]:
+    """Short enough that no pattern takes long on one."""
+    pieces = re.split(
+        r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`(]|numpy|torch)|\n(?![a-z])", text
+    )
+    return [" ".join(piece[:1000].split()) for piece in pieces if piece.strip()]
+
+
+def _parse(text: str) -> list["Token"]:
+    from markdown_it import MarkdownIt
+
+    # Without HTML, a fence just under <details> is still a fence. Only blocks are needed.
+    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join"]).parse(text)
+
+
+def _with_plain_fences(text: str) -> str:
+    """Mends the ways of marking code that a parser would take for something else."""
+
+    def fenced(found: re.Match[str]) -> str:
+        return f"\n````\n{html.unescape(found[1] or found[2] or '').strip(chr(10))}\n````\n"
+
+    text = _PRE.sub(fenced, _COMMENT.sub("", text))
+    text = _FENCE_AFTER_TEXT.sub(_fence_on_its_own_line, text)
+    return _CODE_ON_THE_FENCE.sub(r"\1\2\n\1\3", text)
+
+
+def _fence_on_its_own_line(found: re.Match[str]) -> str:
+    margin, words, fence = found[1], found[2].rstrip(), found[3]
+    if re.fullmatch(r"[-*+]|\d+[.)]|\s*", words):  # a list's item may begin with a fence
+        return found[0]
+    return f"{margin}{words}\n{margin if '>' in margin else ''}{fence}"
+
+
+def _with_loose_code_fenced(text: str, tokens: Sequence["Token"]) -> str:
+    """Code with no fence, whose comments and prompts would be read as headings and quotes."""
+    lines = text.split("\n")
+    spans = [each.map for each in tokens if each.type == "fence" and each.map]
+    taken = {index for first, end in spans for index in range(first, end)}
+    for first, end, margin in reversed([*_loose_code(lines[:MOST_LINES], taken)]):
+        body = [line.removeprefix(margin).strip("`") for line in lines[first:end]]
+        lines[first:end] = ["", "````python", *body, "````"]
+    return "\n".join(lines)
+
+
+def _loose_code(lines: Sequence[str], fenced: set[int]) -> Iterator[tuple[int, int, str]]:
+    index, starts_left = 0, _MOST_LOOSE_STARTS
+    while index < len(lines) and starts_left:
+        start = index not in fenced and _LOOSE_START.match(lines[index][:500])
+        if not start:
+            index += 1
+            continue
+        starts_left -= 1
+        stop = min((each for each in fenced if each > index), default=len(lines))
+        rest = [line.removeprefix(start[1]).strip("`") for line in lines[index:stop]]
+        length = _length_of_session(rest) if _PROMPT.match(rest[0]) else _length_of_code(rest)
+        if length:
+            yield index, index + length, start[1]
+        index += length or 1
+
+
+def _length_of_session(lines: Sequence[str]) -> int:
+    """Up to a blank line after which no prompt comes."""
+    for index, line in enumerate(lines):
+        if not line.strip() and not any(map(_PROMPT.match, lines[index + 1 : index + 3])):
+            return index
+    return len(lines)
+
+
+def _length_of_code(lines: Sequence[str]) -> int:
+    index = length = 0
+    while index < len(lines):
+        if not lines[index].strip() or re.match(r"#(?!#)", lines[index]):
+            index += 1
+            continue
+        end = end_of_statement(lines, index)
+        if not is_code("\n".join(lines[index:end])):
+            break
+        index = length = end
+    return length

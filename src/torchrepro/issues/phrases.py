@@ -1,0 +1,70 @@
+"""What the words around a block or a version say of it."""
+
+import re
+
+from torchrepro.issues.passages import Passage, sentences_of
+
+_NOT = r"(?:\bnot|n['’]t|\bno longer|\bnever|\bno|\bwithout|\bstop(?:s|ped)|\bcannot|\bdoesnt)"  # noqa: RUF001
+_WORKS = (
+    r"work(?:s|ed|ing)?\b(?! ?-?around)|\bfine\b|\bok(?:ay)?\b|\bpass(?:es|ed)\b(?! (?:to|in|as)\b)"
+    r"|succe(?:ed|ss)\w*|\bcorrect(?:ly)?\b|as expected|\bgood\b|\bfix(?:es|ed)\b"
+    r"|\b(?:re)?solve[sd]|(?:goes|went) away|disappear\w*|\bproperly|\bfast\b|\bright\b"
+)
+_FAILS = (
+    r"\bfail\w*|\berror\w*|\w+Error\b|crash\w*|seg ?fault\w*|segmentation|\braise\w*|\bthrow\w*"
+    r"|\bhang\w*|\bwrong\w*|\bincorrect\w*|\bbr(?:eak\w*|oke\w*)|\bbug\w*|\bexception|\bnans?\b"
+    r"|\brepro\w*|\bhappen\w*|\boccur\w*|\btrigger\w*|\bproblem|\bissue|\bbad\b|\bslow\w*|\bleak\w*"
+    r"|\bregress\w*|\baffect\w*|\bpresent\b|\bthe case\b"
+)
+_JUDGING = re.compile(
+    rf"(?P<negated>{_NOT} +(?:\w+ +){{0,3}}?)?(?:(?P<works>{_WORKS})|(?P<fails>{_FAILS}))", re.I
+)
+_CURES = re.compile(
+    r"work ?-?around|\b(?:possible|proposed|suggested|potential|temporary|simple|the|my|a) "
+    r"(?:fix|solution|patch)|\b(?:fix|avoid|solve|resolve|circumvent)\w* (?:it|this|that|the|by)\b"
+    r"|(?:goes|went) away|disappears|^\W*(?:fix|solution|alternatives?)\W*$",
+    re.IGNORECASE,
+)
+_WISHES = re.compile(
+    r"(?<!as )(?<!un)expect|\bshould\b|\bwould\b|\bought\b|ideally|desired|\bcorrect (?:\w+ )?"
+    r"(?:output|result|value|answer)",
+    re.IGNORECASE,
+)
+_FACTS = re.compile(r"\bactual|\binstead\b|\bbut\b|\bgot\b|\bobserved|\bcurrent|however", re.I)
+CLAUSES = re.compile(r"[;,]? *\b(?:but|however|whereas|while|yet|although|though)\b|;", re.I)
+
+
+def stance(words: str) -> int:
+    """1 when they say that something works, -1 that it fails, and 0 for neither."""
+    found = list(_JUDGING.finditer(words))
+    signs = [(1 if each["works"] else -1) * (-1 if each["negated"] else 1) for each in found]
+    # "fixes the error" and "no error is raised" name a failure only to deny it.
+    if signs and signs[0] > 0 and (found[0]["negated"] or re.match("fix|(re)?solv", found[0][0])):
+        return 1
+    cure = any(re.match("fix|(re)?solv|goes|went|disapp", each[0], re.I) for each in found[-1:])
+    return 1 if cure else signs[-1] if signs else 0
+
+
+def last_words(passage: Passage) -> str:
+    """The sentence that introduces a block."""
+    return "".join(sentences_of(passage.lead)[-1:])
+
+
+def is_a_cure(passage: Passage) -> bool:
+    words = last_words(passage)
+    fails_too = stance(CLAUSES.split(words)[-1]) < 0 and not _CURES.search(CLAUSES.split(words)[-1])
+    return bool(_CURES.search(passage.heading) or (_CURES.search(words) and not fails_too))
+
+
+def is_said_to_work(passage: Passage) -> bool:
+    words = last_words(passage)
+    # "It works on 1.4" under a script that fails elsewhere is no word against the script.
+    return stance(CLAUSES.split(words)[-1]) > 0
+
+
+def is_a_wish(words: str, heading: str = "") -> bool:
+    """Whether they bring in what should have happened."""
+    wishes, facts = (list(each.finditer(words)) for each in (_WISHES, _FACTS))
+    if wishes or (facts and words != heading):
+        return bool(wishes) and (not facts or facts[-1].start() < wishes[-1].start())
+    return bool(_WISHES.search(heading)) and not _FACTS.search(heading)

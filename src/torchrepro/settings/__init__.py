@@ -1,0 +1,1 @@
+"""The options, their one merge, and the case that results."""

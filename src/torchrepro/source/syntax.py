@@ -1,0 +1,68 @@
+"""Parsing a script. The stack's Python may accept what ours cannot parse."""
+
+import ast
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from warnings import catch_warnings
+
+from torchrepro.verdicts.signatures import Place
+
+
+@lru_cache(maxsize=256)
+def parsed(source: bytes | str) -> ast.Module | None:
+    """None when it is not valid on our Python."""
+    try:
+        with catch_warnings(action="ignore"):
+            return ast.parse(source.encode(errors="replace") if isinstance(source, str) else source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def tree_of(source: bytes | str) -> ast.Module:
+    """Empty when it is not valid on our Python."""
+    return parsed(source) or ast.Module([], [])
+
+
+def statements_around(source: bytes, line: int) -> list[ast.stmt]:
+    """The statements that hold a line, the outermost first."""
+    statements = (node for node in ast.walk(tree_of(source)) if isinstance(node, ast.stmt))
+    return [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
+
+
+def statement_at(file: str, source: bytes, line: int) -> Place:
+    """The smallest statement that holds a line; of a block, only its heading."""
+    for node in reversed(statements_around(source, line)):
+        body = getattr(node, "body", None)
+        last = max(body[0].lineno - 1, node.lineno) if body else node.end_lineno or node.lineno
+        if line <= last:
+            return Place(file, node.lineno, last)
+    return Place(file, line, line)
+
+
+def catches_anything(source: bytes, line: int) -> bool:
+    """Whether the innermost `try` around a line has only handlers like `except Exception`."""
+    tries = (node for node in statements_around(source, line) if isinstance(node, ast.Try))
+    around = [node for node in tries if node.handlers and line < node.handlers[0].lineno]
+    kinds = [getattr(each.type, "id", each.type) for each in around[-1].handlers] if around else []
+    return {*kinds} <= {None, "Exception", "BaseException"}
+
+
+def code_of(sources: Iterable[bytes]) -> str:
+    """Without comments and docstrings, and spelled one way."""
+    return "\n".join(map(_code_of_one, sources))
+
+
+@lru_cache(maxsize=256)
+def _code_of_one(source: bytes) -> str:
+    if (tree := parsed(source)) is None:
+        return re.sub("#.*", "", source.decode(errors="replace")).replace('"', "'")
+    return re.sub(r'(?ms)^ *(""".*?"""|\'[^\n]*\')$', "", ast.unparse(tree))
+
+
+def text_of(node: ast.AST) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))

@@ -1,1 +1,0 @@
-"""What counts as the bug. A file for each kind, behind `protocol.Symptom`."""

@@ -1,0 +1,1 @@
+"""What records mean: the reasons for doubt, the symptoms, and the one judge."""

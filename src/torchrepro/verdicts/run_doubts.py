@@ -1,0 +1,117 @@
+"""The doubts about one run that hold whatever the symptom is."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from torchrepro.evidence import failures
+from torchrepro.evidence.records import UNTESTED, Observation, Record, Stall
+from torchrepro.verdicts import values, withheld
+from torchrepro.verdicts.doubts import Doubt, DoubtKind
+from torchrepro.verdicts.setup_failures import SetupProblem, setup_problem
+
+_NO_TEST_RAN = re.compile(
+    r"^Ran 0 tests|^Ran (\d+) tests? .*\n+OK \(skipped=\1\)"
+    r"|^=* ?(no tests ran|(\d+ (skipped|deselected|warnings?),? )+)( ?in \d)",
+    re.MULTILINE,
+)
+_EXPECTED_TO_FAIL = re.compile(r"^OK \(.*expected failures=|\d xfailed.* in \d", re.MULTILINE)
+_TESTS_FAILED = re.compile(r"^=* ?((?:\d+ \w+, )*\d+ (?:failed|errors?)\b.*?) in \d", re.MULTILINE)
+_NEVER_AWAITED = re.compile(r"RuntimeWarning: coroutine '(.+)' was never awaited")
+
+
+def doubt_about(
+    record: Record, ignore_values: bool, among: Collection[DoubtKind] = tuple(DoubtKind)
+) -> Doubt | None:
+    """The gravest. None means that the script ran to its end as its author meant."""
+    return next((each for each in _doubts(record, ignore_values) if each.kind in among), None)
+
+
+def doubt_from_failure(record: Record, problem: SetupProblem | None) -> Doubt:
+    """How the script failed, and what to change if the set-up is to blame."""
+    seen = record.observation
+    words = failures.ending(seen) if seen.exit_code != 0 or failures.failure(seen) else ""
+    if refused := values.refused_by_a_cpu_kernel(seen):
+        sentence = f"{refused}. After that: {words}" if words else refused
+        return Doubt(DoubtKind.CPU_KERNEL_REFUSED, sentence)
+    if problem is None:
+        return Doubt(DoubtKind.OTHER_ERROR, words)
+    sentence = f"{words.rstrip('.')}. {problem.advice}" if words else problem.advice
+    return Doubt(DoubtKind.SETUP, sentence)
+
+
+def _doubts(record: Record, ignore_values: bool) -> Iterator[Doubt]:
+    """The gravest first."""
+    seen = record.observation
+    for sentence in _faults_of_the_gpu_layer(seen):
+        yield Doubt(DoubtKind.GPU_LAYER, sentence)
+    if seen.out_of_memory:
+        advice = "raise TORCHREPRO_MEMORY if it needs more"
+        yield Doubt(DoubtKind.MEMORY_LIMIT, f"killed at the memory limit; {advice}")
+    if unknown := values.unknown_value(seen, ignore_values):
+        yield Doubt(DoubtKind.UNKNOWN_VALUE, unknown)
+    if seen.timed_out_after is not None:
+        yield Doubt(DoubtKind.TIME_LIMIT, _out_of_time(seen.timed_out_after, seen.stall))
+    elif seen.exit_code != 0:
+        yield doubt_from_failure(record, setup_problem(record))
+        return
+    if refused := values.refused_by_a_cpu_kernel(seen):
+        yield Doubt(DoubtKind.CPU_KERNEL_REFUSED, refused)
+    for thing in withheld.withheld(seen):
+        yield Doubt(DoubtKind.WITHHELD, f"the script asked for {withheld.in_words(thing)}")
+    yield from _errors_behind_exit_0(seen)
+    for sentence in _work_left_out(record):
+        yield Doubt(DoubtKind.SKIPPED_WORK, sentence)
+
+
+def _faults_of_the_gpu_layer(seen: Observation) -> Iterator[str]:
+    if (call := values.event(seen, "unsupported")) is not None:
+        yield f"the GPU layer has no stand-in for {call}"
+    if (crash := values.event(seen, "crash")) is not None:
+        yield f"the GPU layer crashed: {crash}"
+    has_died = seen.signal or any(each.signal for each in seen.children)
+    if has_died and (op := values.event(seen, "answered")) is not None:
+        yield f"the GPU layer had cut {op} short, and may have caused the crash"
+
+
+def _out_of_time(seconds: float, stall: Stall | None) -> str:
+    if stall and stall.stood_for:
+        return f"it hangs, and was ended after {stall.stood_for:g} s"
+    if stall and stall.excuse:
+        return f"it was still {stall.excuse} after {seconds:g} s, which is no hang; raise --timeout"
+    return f"timed out after {seconds:g} s; raise --timeout if it needs longer"
+
+
+def _errors_behind_exit_0(seen: Observation) -> Iterator[Doubt]:
+    def despite_exit_0(words: str) -> Doubt:
+        return Doubt(DoubtKind.OTHER_ERROR, f"the script exited 0, but {words}")
+
+    if (error := failures.failure(seen)) and error.type:
+        yield despite_exit_0(f"met another error: {failures.described(error)}")
+    for child in seen.children:
+        if child.left_running:
+            sentence = f"the script left a child running ({child.command}); make it wait for that"
+            yield Doubt(DoubtKind.SKIPPED_WORK, sentence)
+        else:
+            yield despite_exit_0(f"its child {child.command} ended: {failures.death(child)}")
+    if failed := _TESTS_FAILED.search(seen.output):
+        yield despite_exit_0(f"its tests did not pass: {failed[1]}")
+    if _EXPECTED_TO_FAIL.search(seen.output):
+        sentence = "a test failed as it was marked to, which hides its error; run it as FILE::TEST"
+        yield Doubt(DoubtKind.OTHER_ERROR, sentence)
+
+
+def _work_left_out(record: Record) -> Iterator[str]:
+    seen = record.observation
+    if seen.skipped:
+        yield f"a test was skipped: {seen.skipped[0]}; name the bug's own test, as in FILE::TEST"
+    if _NO_TEST_RAN.search(seen.output):
+        yield "the script exited 0, but every test in it was skipped"
+    if unawaited := _NEVER_AWAITED.search(seen.output):
+        yield f"the script never awaits {unawaited[1]}, so that did not run; use asyncio.run"
+    if seen.left_early:
+        yield (
+            f"the script exited at {seen.left_early}, before the rest of its work; give it what "
+            "it checks for there, or remove that exit"
+        )
+    if untested := record.inferred.get(UNTESTED):
+        yield untested

@@ -1,0 +1,1 @@
+"""What counts as the bug. Each kind is a subclass of `symptom.Symptom`."""

@@ -1,0 +1,154 @@
+"""Establishing the bug of a script and of a bug report, on made-up releases."""
+
+import pytest
+from worlds import WORDS, fails, passes, report
+
+from torchrepro import api
+from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.evidence.records import Observation, Printed, Stall
+
+PLAIN = "import torch\nparts = torch.ones(2)\ntotal = parts.sum()\nprint(total)\n"
+OTHER = "KeyError: 'something else altogether'"
+HUNG = Observation(
+    timed_out_after=60, stall=Stall(stood_for=60, place="bug.py:3", statement="total")
+)
+
+
+def prints(text):
+    printed = Printed(place="bug.py:4", code="print(total)", texts=(text,))
+    return passes(printed=(printed,), output=text)
+
+
+def run_issue(world, *args, flags=None, **kinds):
+    return api.run(
+        world.write("issue.md", report(*args, **{"script": PLAIN} | kinds)), **flags or {}
+    )
+
+
+@pytest.mark.parametrize("name", ["bug.py", "issue.md"])
+def test_every_stored_attempt_counts(world, name):
+    world.behaviour = lambda probe: fails() if probe.attempt == 2 else passes()
+    world.write(name, PLAIN if name.endswith(".py") else report("2.4.1", script=PLAIN))
+    api.run(name, torch="2.4.1", match=WORDS, repeat=4)
+    found = api.run(name, torch="2.4.1", match=WORDS)
+    assert (found.verdict, found.runs, found.reproduced, found.reused) == ("reproduced", 4, 1, True)
+
+
+def test_a_stack_that_is_given_as_bad_is_run_until_it_fails(world):
+    world.behaviour = lambda probe: fails() if probe.attempt >= 2 else passes()
+    found = api.bisect(
+        world.write("bug.py", PLAIN), bad="2.4.1", first="2.4.1", last="2.4.1", fresh=True
+    )
+    assert (found.match, found.place, found.flaky) == ((WORDS,), "bug.py:4", True)
+    assert [probe.attempt for probe in world.probes] == [*range(len(world.probes))]
+
+
+@pytest.mark.parametrize(
+    ("seen", "words"),
+    [(passes(), "does not fail"), (fails("ModuleNotFoundError: No module named 'six'"), "--with")],
+)
+def test_no_signature_is_taken_from_a_pass_or_from_the_set_up(world, seen, words):
+    world.by_release({}, otherwise=seen)
+    with pytest.raises(UsageError, match=words):
+        api.shrink(world.write("bug.py", PLAIN), bad="2.4.1")
+
+
+@pytest.mark.parametrize(
+    ("seen", "verdict", "remark"),
+    [
+        (fails(), "reproduced", None),
+        (fails(f"RuntimeError: {WORDS.replace('parts', 'part')}"), "reproduced", "own error is"),
+        (fails("AssertionError"), "reproduced", "own error is"),
+        (fails(OTHER), "inconclusive", "own error is"),
+        (passes(), "absent", None),
+    ],
+)
+def test_a_quoted_error(world, seen, verdict, remark):
+    world.by_release({"2.4.1": seen})
+    found = run_issue(world, "2.4.1")
+    assert (found.verdict, world.releases_run) == (verdict, ["2.4.1"])
+    assert [remark in each for each in found.cautions] == ([True] if remark else [])
+
+
+def test_a_flag_wins_over_the_report(world):
+    world.by_release({"2.3.0": fails(OTHER)})
+    found = run_issue(world, "2.4.1", flags={"torch": "2.3.0", "match": "something else"})
+    assert (found.verdict, found.torch) == ("reproduced", "2.3.0")
+
+
+def test_the_releases_around_a_nightly_can_show_its_bug_and_cannot_clear_it(world):
+    world.by_release({"2.4.1": fails()})
+    found = run_issue(world, "2.5.0.dev20240801")
+    assert (found.verdict, world.releases_run) == ("reproduced", ["2.5.0", "2.4.1"])
+    assert "It did not show on 2.5.0, and did on 2.4.1." in found.cautions
+    assert run_issue(world, "2.7.0.dev20250101").doubt == "issue_incomplete"
+
+
+def test_a_report_with_no_release_is_not_cleared(world):
+    world.by_release({})
+    assert "names no release" in run_issue(world, None).reason
+
+
+def test_pasted_output_is_matched_with_no_good_release(world):
+    world.by_release({"2.4.1": prints("tensor(7.5000)")})
+    found = run_issue(
+        world, "2.4.1", error=None, script=PLAIN.replace("(total)", "(total)  # tensor(7.5000)")
+    )
+    assert (found.verdict, found.symptom, found.good) == ("reproduced", "output", None)
+
+
+def test_the_reports_good_release_is_compared_with(world):
+    world.by_release({"2.4.1": prints("3")}, otherwise=prints("2"))
+    found = run_issue(world, "2.4.1", "The sum is wrong. It works on 2.3.1.", error=None)
+    assert (found.verdict, found.symptom, found.good) == ("reproduced", "output", "2.3.1")
+
+
+@pytest.mark.parametrize(("on_the_newest", "doubt"), [("2", None), ("3", "issue_incomplete")])
+def test_with_nothing_to_go_by_only_a_difference_from_the_newest_counts(
+    world, on_the_newest, doubt
+):
+    world.by_release({"2.4.1": prints("3")}, otherwise=prints(on_the_newest))
+    found = run_issue(world, "2.4.1", error=None)
+    assert (found.verdict == "reproduced", found.doubt) == (doubt is None, doubt)
+
+
+def test_a_reported_hang_is_given_a_minute(world):
+    world.by_release({"2.4.1": HUNG})
+    found = run_issue(world, "2.4.1", "The script hangs forever.", error=None)
+    assert (found.verdict, found.symptom) == ("reproduced", "hang")
+    assert '"patience": 60' in world.probes[0].reproducer.env["TORCHREPRO_WATCH"]
+
+
+def test_a_folder_that_the_script_lacked_is_made(world):
+    lacked = fails("FileNotFoundError: [Errno 2] No such file or directory: 'out/sum.pt'")
+    world.behaviour = lambda probe: fails() if "out/.keep" in probe.reproducer.files else lacked
+    found = run_issue(world, "2.4.1")
+    assert (found.verdict, found.cautions) == ("reproduced", ("It needed a folder out.",))
+
+
+def test_the_reports_card_is_tried_second(world):
+    world.behaviour = lambda probe: fails() if probe.gpu.capability == "7.5" else passes()
+    said = "```\nGPU models and configuration: GPU 0: Tesla T4\n```"
+    found = run_issue(
+        world, "2.4.1", said, script=PLAIN.replace("(2)", "(2).cuda()"), flags={"gpu": "virtual"}
+    )
+    assert (found.verdict, [probe.gpu.capability for probe in world.probes]) == (
+        "reproduced",
+        ["", "7.5"],
+    )
+
+
+def test_a_side_that_cannot_be_run_gives_no_verdict(world):
+    def behaviour(probe):
+        if probe.stack.torch == "2.3.1":
+            raise UnavailableError("No wheel.")
+        return fails()
+
+    world.behaviour = behaviour
+    found = api.run(world.write("bug.py", PLAIN), torch="2.4.1", good="2.3.1")
+    assert (found.exit_code, found.doubt, found.reason, found.report) == (
+        125,
+        "not_run",
+        "No wheel.",
+        None,
+    )

@@ -1,0 +1,51 @@
+"""What values from the CPU's kernels can and cannot decide."""
+
+import pytest
+from records import failed, judged, record
+
+from torchrepro.evidence.records import LayerEvent
+
+COMPUTED = ("hooked ops", "computed kernels", "read values")
+REFUSED = "refused embedding at x.py:2: index out of range in self"
+
+
+def events(*lines):
+    return [LayerEvent(kind=line.split()[0], detail=line.partition(" ")[2]) for line in lines]
+
+
+def passed(*lines):
+    return record(exit_code=0, gpus=1, events=events(*COMPUTED, *lines))
+
+
+@pytest.mark.parametrize(
+    ("run", "match", "verdict", "words"),
+    [
+        (passed(), "the bug", "absent", "computed on the CPU"),
+        (passed(), "If capturable=False, steps", "absent", ""),
+        (passed("answered svd"), "the bug", "absent", "svd ran only up to its vendor library"),
+        (passed("checked x.py:3"), "the bug", "inconclusive", "checks values (x.py:3)"),
+        (passed(), "loss: nan", "inconclusive", "depend on values"),
+        (passed(), "equal: False", "inconclusive", "depend on values"),
+        (passed(), "CUSOLVER_STATUS_INTERNAL_ERROR", "inconclusive", "vendor library"),
+        (passed(), "cuFFT error", "inconclusive", "vendor library"),
+        (passed(REFUSED), "out of range", "inconclusive", "would raise a device-side assert"),
+        (passed(REFUSED, "readback it"), "the bug", "inconclusive", "CPU kernel refused"),
+        (passed("uncomputed fold: why", "readback it"), "x", "inconclusive", "compute fold: why"),
+        (failed("OSError: the bug", events=events(*COMPUTED, "checked x.py:3")), "the bug", "reproduced", ""),
+        (record(signal="SIGSEGV", events=events("answered svd")), "SIGSEGV", "inconclusive", "cut svd short"),
+    ],
+)  # fmt: skip
+def test_one_run(run, match, verdict, words):
+    judgement = judged(match, run)
+    assert judgement.verdict == verdict
+    assert words in judgement.reason
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"), [("checked x:3", "absent"), (REFUSED, "inconclusive")]
+)
+def test_a_bug_that_has_shown_earns_absent_but_for_a_refusal(line, verdict):
+    assert (
+        judged("the bug", passed(line), known=[failed("OSError: the bug", gpus=1)]).verdict
+        == verdict
+    )
