@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 _FILES = (
     "README.md",
+    "CHANGELOG.md",
     "CONTRIBUTING.md",
     "LICENSE",
     "docs/*",
@@ -37,16 +38,25 @@ def gather(folder: Path) -> list[str]:
     return list(dict.fromkeys(["README.md", *linked, *pages]))
 
 
-def mkdocs(folder: Path, pages: list[str], out: Path) -> list[str | Path]:
-    def section(title: str, is_report: bool) -> str:
-        chosen = (page for page in pages[1:] if page.startswith("reports/") == is_report)
-        return f"  - {title}:\n" + "".join(f"    - {page}\n" for page in chosen)
+def sections(pages: list[str]) -> dict[str, list[str]]:
+    """The README's tables of pages, by their headings, with all other pages around them."""
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Manual")[2]
+    tables = re.findall(r"^\| ([\w ]+) \| \|\n((?:\|.*\n)+)", readme, re.MULTILINE)
+    listed = {heading: re.findall(r"\]\(([\w/-]+\.md)", rows) for heading, rows in tables}
+    reports = [page for page in pages if page.startswith("reports/")]
+    placed = {"README.md", *reports, *(page for each in listed.values() for page in each)}
+    return {"Start": [page for page in pages if page not in placed], **listed, "Reports": reports}
 
+
+def mkdocs(folder: Path, pages: list[str], out: Path) -> list[str | Path]:
+    nav = "".join(
+        f"  - {title}:\n" + "".join(f"    - {page}\n" for page in chosen)
+        for title, chosen in sections(pages).items()
+    )
     settings = folder.with_name("mkdocs.yml")
     settings.write_text(
         f"site_name: torchrepro\ndocs_dir: {folder.name}\ntheme:\n  name: material\n"
-        "validation:\n  anchors: warn\n"
-        f"nav:\n  - README.md\n{section('Manual', False)}{section('Reports', True)}"
+        f"validation:\n  anchors: warn\nnav:\n  - README.md\n{nav}"
     )
     return ["mkdocs", "build", "--strict", "-f", settings, "-d", out]
 
@@ -55,9 +65,11 @@ def sphinx(folder: Path, pages: list[str], out: Path) -> list[str | Path]:
     # The manual links to its headings. The reports need no setting at all.
     settings = 'project = "torchrepro"\nextensions = ["myst_parser"]\nmyst_heading_anchors = 3\n'
     (folder / "conf.py").write_text(settings)
-    (folder / "index.md").write_text(
-        "\n".join(["# torchrepro", "```{toctree}", ":maxdepth: 1", *pages, "```"])
+    trees = (
+        "\n".join(["```{toctree}", f":caption: {title}", ":maxdepth: 1", *chosen, "```"])
+        for title, chosen in {"Overview": pages[:1], **sections(pages)}.items()
     )
+    (folder / "index.md").write_text("\n".join(["# torchrepro", *trees]))
     return ["sphinx", "--fail-on-warning", "--quiet", "--fresh-env", folder, out]
 
 

@@ -59,3 +59,16 @@ def test_a_bisects_report_is_pasted_without_its_picture(cli):
 def test_pasting_keeps_code_that_looks_like_a_picture(cli):
     block = "```text\n![a](b.svg)\n```\n"
     assert cli("report", cli.write("a.md", f"![a](b.svg)\n\n{block}"), "--paste").stdout == block
+
+
+def test_a_labs_experiment_is_cleared_as_run_clears_the_same_script(cli, engine):
+    text = "import torch\nassert torch.ones(2).cuda().sum().item() == 2 + (torch.__version__ < '1.12.1')"
+    script = cli.write("labs/sum/repro.py", text)
+    later = 'experiment = [{id = "later", change = "Later", torch = "1.12.1", expect = "absent"}]'
+    cli.write(
+        "labs/sum/lab.toml", f'title = "Sum"\ntorch = "1.12.0"\nmatch = "AssertionError"\n{later}'
+    )
+    flags = ["--match=AssertionError", "--gpu=virtual"]
+    runs = [cli.json("run", script, f"--torch={torch}", *flags) for torch in ("1.12.0", "1.12.1")]
+    experiments = cli.json("run", "sum", "--gpu=virtual")["experiments"]
+    assert [each["verdict"] for each in runs + experiments] == ["reproduced", "absent"] * 2

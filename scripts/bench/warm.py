@@ -27,9 +27,9 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
         ours, theirs = medians(lambda: _at_rest(run), lambda: _at_rest(bare), rounds=21)
     yield Row(
         "`run --fresh` on a stored stack, against `docker run --network=none`",
-        f"{ours:.2f} s against {theirs:.2f} s: {ours / theirs:.2f} times",
-        "within 1.5 times",
-        ours / theirs <= 1.5,
+        f"{ours:.2f} s against {theirs:.2f} s: {ours - theirs:.2f} s more",
+        "at most 0.6 s more",
+        ours - theirs <= 0.6,
     )
 
     bisect = [*TORCHREPRO, "bisect", str(script), "--to=1.13.1", *options]

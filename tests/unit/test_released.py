@@ -1,4 +1,7 @@
-"""Programs and files made for the release at 9f8b24f keep working. Its code wrote the fixtures."""
+"""What the releases' docs show keeps working, and what they wrote keeps opening.
+
+The code at 9f8b24f wrote the lab `stored`, and that at 63b2c68 the other fixtures.
+"""
 
 import ast
 import json
@@ -8,6 +11,7 @@ import pytest
 import typer.main
 from conftest import ROOT, Notes
 
+from torchrepro import api
 from torchrepro.cli.app import app
 from torchrepro.evidence.storage import Evidence
 from torchrepro.labs.lab import load_lab
@@ -15,7 +19,6 @@ from torchrepro.report.index import load_report
 
 RELEASED = ROOT / "tests/fixtures/released"
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
-EVIDENCE = RELEASED / "reports/stored.evidence.jsonl"
 
 
 @pytest.mark.parametrize("words", SURFACE["flags"])
@@ -33,24 +36,51 @@ def test_every_nox_session_is_there():
     assert {*SURFACE["sessions"]} <= sessions
 
 
-def test_its_lab_and_evidence_give_every_result():
-    notes = Notes()
-    report = load_report(load_lab(RELEASED / "labs/stored"), EVIDENCE.parent, notes)
+@pytest.mark.parametrize("name", SURFACE["api"])
+def test_every_name_of_the_api_is_there_with_its_fields(name):
+    assert name in api.__all__
+    assert {*SURFACE["api"][name].split()} <= {
+        *getattr(getattr(api, name), "__dataclass_fields__", ())
+    }
 
+
+def report_of(name):
+    notes = Notes()
+    report = load_report(load_lab(RELEASED / "labs" / name), RELEASED / "reports", notes)
+    assert notes.said == []
+    return report
+
+
+def states(report):
+    history = report.timelines[0].history
+    return [history.state(index) for index in sorted(history.results)]
+
+
+def test_evidence_of_format_1_gives_every_result():
+    report = report_of("stored")
     assert [each.status for each in report.findings] == ["held"] * 4
     assert [each.record.setup.stack.extras for each in report.findings[::2]] == [
         ("six==1.11.0",),
         ("six==1.14.0",),
     ]
-    assert [point.state for point in report.timelines[0].probed] == ["reproduced"] * 3
-    assert (report.confirmed, notes.said) == (True, [])
+    assert (report.confirmed, states(report)) == (True, ["reproduced"] * 3)
     assert "39188b12bad65a86" in [record.setup.key for record in report.records]
 
 
-def test_its_evidence_is_rewritten_as_it_was(tmp_path):
-    path = shutil.copy(EVIDENCE, tmp_path / EVIDENCE.name)
+def test_evidence_of_format_2_gives_every_result():
+    erred, printed = report_of("erred"), report_of("printed")
+    assert [each.status for each in [*erred.findings, *printed.findings]] == ["held"] * 5
+    assert erred.confirmed
+    assert 'prints "torch.uint8" where 1.2.0 prints "torch.bool"' in printed.markdown()
+    assert states(printed) == ["reproduced", "absent", "absent", "absent"]
+
+
+@pytest.mark.parametrize("name", ["stored", "erred", "printed"])
+def test_evidence_is_rewritten_as_it_was(tmp_path, name):
+    written = RELEASED / f"reports/{name}.evidence.jsonl"
+    path = shutil.copy(written, tmp_path / written.name)
     Evidence(path, Notes()).compact()
-    assert sorted(path.read_text().splitlines()) == sorted(EVIDENCE.read_text().splitlines())
+    assert sorted(path.read_text().splitlines()) == sorted(written.read_text().splitlines())
 
 
 def test_what_runs_in_a_stack_is_python_3_6():

@@ -18,6 +18,7 @@ from torchrepro.report import setups, symptom_report
 from torchrepro.report.lab_timelines import ShownTimeline
 from torchrepro.report.markdown import plain, render, table
 from torchrepro.report.picture import Lane, releases_svg
+from torchrepro.verdicts.judge import Verdict
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,13 @@ class LabReport:
 
     def agrees_with(self, findings: list[Finding]) -> bool:
         """A run with other settings than the lab's own leaves the lab's report as it was."""
-        shown = {each.experiment.id: each for each in self.findings}
-        return all(
-            (each.record, each.judgement.verdict)
-            == (shown[each.experiment.id].record, shown[each.experiment.id].judgement.verdict)
-            for each in findings
-            if each.status != "skipped"
-        )
+
+        def outcome(finding: Finding) -> tuple[str | None, Verdict]:
+            # By its set-up, since a timeline may have run that again and replaced the record.
+            return finding.record.setup.key if finding.record else None, finding.judgement.verdict
+
+        shown = {each.experiment.id: outcome(each) for each in self.findings}
+        return all(outcome(f) == shown[f.experiment.id] for f in findings if not f.is_skipped)
 
     @cached_property
     def timelines(self) -> list[ShownTimeline]:

@@ -78,6 +78,7 @@ def test_the_same_records_get_one_verdict(world, later, verdict):
         "timeline": stored.timelines[0].history.state(1),
     }
     assert verdicts == dict.fromkeys(verdicts, verdict)
+    assert str(lab.report) == "reports/sum.md"
 
 
 def test_virtual_gpus_that_never_showed_the_bug_clear_it_in_no_command(world):
