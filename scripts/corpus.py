@@ -25,8 +25,8 @@ from torchrepro.evidence import failures
 from torchrepro.files import write_atomically
 from torchrepro.probing.prober import Result
 from torchrepro.report import setups
+from torchrepro.settings.from_issue import on_release
 from torchrepro.settings.options import TriageOptions
-from torchrepro.settings.reported import on_release
 from torchrepro.stacks.catalogue import find_release
 from torchrepro.text import one_line
 
@@ -39,7 +39,7 @@ def sides(report: Path, good: str | None, out: Path) -> list[Result]:
     """As `triage` finds the bug, and then as it would judge the good release."""
     work = open_work("triage", TriageOptions, report, (), {"out": out, "jobs": 1}, None)
     with work.closing:
-        prober = work.open_search()
+        prober = work.prober
         found = diagnose(prober, work.case)
         on_bad = Result(found.judgement, found.record)
         if found.verdict != "reproduced" or not good:

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from torchrepro.cli.context import open_store
+from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import GpuMode, Record
 from torchrepro.files import write_atomically
@@ -23,6 +23,7 @@ from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import local_runner
 from torchrepro.stacks.catalogue import Release, find_release
 from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
+from torchrepro.stacks.store import Store
 from torchrepro.verdicts.doubts import CUT_SHORT
 from torchrepro.verdicts.run_doubts import doubt_about
 
@@ -52,7 +53,7 @@ EXPLAINED = {
 def run(script: str, torch: Release | None, mode: GpuMode) -> Record:
     loaded = load_reproducer(ROOT / script, Invocation(processes=0))
     stack = StackSpec(torch, MATCHING_APEX if "apex" in loaded.imports else None)
-    prober = Prober(open_store(), local_runner(), timeout=500)
+    prober = Prober(Store.from_environment(TerminalProgress()), local_runner(), timeout=500)
     result = prober.run(Request(loaded, stack, GpuRequest(2, mode)))
     if result.record is None:
         raise SystemExit(f"{script} could not be run: {result.judgement.reason}")

@@ -14,7 +14,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchrepro.cli.context import open_store
+from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.files import write_atomically
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.probing.prober import Prober
@@ -25,6 +25,7 @@ from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import docker_runner
 from torchrepro.stacks.catalogue import find_release, releases_between
 from torchrepro.stacks.stack import StackSpec, resolve
+from torchrepro.stacks.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPTS = [ROOT / "scripts/conformance" / name for name in ("conformance.py", "compiled.py")]
@@ -103,7 +104,7 @@ def measure(prober: Prober, stack: StackSpec) -> dict[str, Any] | None:
     records = [run.record for run in runs if run.record and run.record.observation.facts]
     if len(records) < len(runs):
         reasons = "; ".join(run.judgement.reason for run in runs)
-        prober.store.progress.note(f"{stack.title}: not run: {reasons}")
+        prober.progress.note(f"{stack.title}: not run: {reasons}")
         return None
     facts = records[0].observation.facts | records[1].observation.facts
     cells: dict[str, Any] = {name: cell for name, cell in facts.items() if isinstance(cell, dict)}
@@ -116,7 +117,7 @@ def measure(prober: Prober, stack: StackSpec) -> dict[str, Any] | None:
 
 
 def sweep(versions: list[str], results: dict[str, Any], full: bool) -> None:
-    store = open_store()
+    store = Store.from_environment(TerminalProgress())
     prober = Prober(store, docker_runner(store), timeout=1500)
     for release in map(find_release, versions) if versions else releases_between(None, None):
         version = release.version

@@ -64,11 +64,12 @@ def install(tmp_path, wheel, mirror):
     """Starts a process that installs the wheel into an empty store, through the mirror."""
     code = """
 import sys
-from torchrepro.cli.context import open_store
+from torchrepro.cli.terminal import TerminalProgress
+from torchrepro.stacks.store import Store
 from torchrepro.errors import UnavailableError
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.wheels import wheels_layer
-store = open_store()
+store = Store.from_environment(TerminalProgress())
 wheel = Wheel(name="six", version="1.14.0", build="", sha256=sys.argv[1], size=40000)
 try:
     with store.use(wheels_layer(store, "six", "3.7", [wheel])):

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from records import raised
 
 from torchrepro.evidence.records import LayerEvent, Observation
-from torchrepro.probing.executors.in_turn import InTurn
 from torchrepro.probing.prober import Prober
 from torchrepro.runners.local import LocalRunner
 from torchrepro.settings import execution
@@ -45,7 +44,7 @@ class World:
         monkeypatch.chdir(folder)
         monkeypatch.setenv("TORCHREPRO_CACHE", str(folder / "store"))
         monkeypatch.setattr(execution, "choose_runner", lambda *_, **__: LocalRunner())
-        monkeypatch.setattr(InTurn, "perform", lambda _, probe, *hooks: self._perform(probe))
+        monkeypatch.setattr(execution, "perform_here", self._perform)
         no_sources = SimpleNamespace(site_folders=[])
         monkeypatch.setattr(Prober, "stage", lambda *_: nullcontext(no_sources))
 
@@ -61,6 +60,6 @@ class World:
     def releases_run(self):
         return [probe.stack.torch for probe in self.probes]
 
-    def _perform(self, probe):
+    def _perform(self, store, runner, probe, *hooks):
         self.probes.append(probe)
         return probe.record_of(self.behaviour(probe))

@@ -14,9 +14,10 @@ import torch_2
 import virtual
 import warm
 
-from torchrepro.cli.context import open_store
+from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.report.markdown import table
 from torchrepro.runners.choice import docker_runner
+from torchrepro.stacks.store import Store
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/attention_bias.py"
 PARTS = {
@@ -38,7 +39,7 @@ def main() -> None:
     if not set(options.parts) <= PARTS.keys():
         parser.error(f"the parts are {', '.join(PARTS)}")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run compiles torchrepro anew
-    store, rows = open_store(), []
+    store, rows = Store.from_environment(TerminalProgress()), []
     docker_runner(store)  # makes the base image
     with store.scratch() as work:
         for part in options.parts or PARTS:

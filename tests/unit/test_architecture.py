@@ -42,7 +42,7 @@ def test_our_own_modules_are_imported_late_only_at_the_three_boundaries():
         for imported in own_imports(function)
         if not needs_the_docker_sdk.fullmatch(imported)
     }
-    assert late == {("torchrepro.issues.reproducer", "torchrepro.issues.reading")}
+    assert late == {("torchrepro.issues.reproducer", "torchrepro.issues.understanding")}
 
 
 def test_only_the_judge_makes_a_judgement():

@@ -9,18 +9,25 @@ from typing import Unpack
 
 from torchrepro.api import _explain
 from torchrepro.api._results import BisectResult, Edge, ProbedVersion, Return, kind_of, unanswered
+from torchrepro.api._run_result import how_measured
 from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.comparison import hanging_anywhere
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.explain.explanation import DEFAULT_BUDGET, PremiseError, explain
+from torchrepro.explain.explanation import PremiseError, explain
 from torchrepro.files import write_atomically
-from torchrepro.history import bisection
-from torchrepro.history.along import axis_of, between, check_axis, diagnose_along, whole_axis
+from torchrepro.history.along import (
+    axis_of,
+    check_axis,
+    diagnose_along,
+    gives_a_symptom,
+    whole_axis,
+    with_sides,
+)
 from torchrepro.history.history import History
-from torchrepro.probing.prober import Prober
+from torchrepro.history.walking import find_edges
 from torchrepro.progress import Listener
-from torchrepro.report import bisect_report, explain_report, setups, symptom_report
+from torchrepro.report import bisect_report, explain_report, symptom_report
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import plain
 from torchrepro.search.edges import Search, flake_rate
@@ -39,7 +46,6 @@ def bisect(
     """Search torch's releases, or another axis, for the edges of a bug, and write the report."""
     try:
         work = open_work("bisect", BisectOptions, target, args, options, progress, searching=True)
-        check_axis(work.case.settings)
         return work.answer(_bisect, lambda result: result.appeared is not None)
     except UnavailableError as error:
         return unanswered(BisectResult, error, "The bisect could not go on. ")
@@ -47,36 +53,29 @@ def bisect(
 
 def _bisect(work: Work) -> BisectResult:
     settings = work.case.settings
+    check_axis(settings)
     axis = axis_of(work.case, settings.first, settings.last)
     good = _good_point(work.case, axis)
-    bad, known_good = (
-        _bad_index(work, axis, good),
-        axis.points.index(good) if good in axis.points else None,
-    )
-    case = between(work.case, good, None if bad is None else axis.points[bad])
-    request, prober, found = case.request, work.open_search(), None
-    if case.issue or (
-        bad is not None and (case.needs_comparing or not request.symptom.is_specific)
-    ):
-        found, axis = diagnose_along(prober, case, axis)
-        if not found.has_a_symptom or (case.issue and found.verdict != "reproduced"):
-            return replace(_no_symptom(work, case, axis, found), runner=prober.runner.name)
+    bad = _bad_index(work, axis, good)
+    case = with_sides(work.case, good, None if bad is None else axis.points[bad])
+    known_good = axis.points.index(good) if good in axis.points else None
+    request, found = case.request, None
+    if case.issue or (bad is not None and (case.needs_comparing or not settings.match)):
+        found, axis = diagnose_along(work.prober, case, axis)
+        if not gives_a_symptom(case, found):
+            return _no_symptom(work, axis.package, case.label or found.request.stack.title, found)
         request = found.request
         bad = bad if settings.other_axes else axis.index_of_torch(request.stack)
     elif settings.symptom == "hang":
         request = hanging_anywhere(case)
     history = History(request, axis, bad)
     search = Search(len(axis.points), bad, case.repeat, bool(settings.all))
-    bisection.bisect(prober, history, search, known_good, found)
-    has_a_good_side = good is not None and not settings.match
-    cautions = [
-        *(found.remarks if found else ()),
-        *bisect_report.cautions(history, has_a_good_side=has_a_good_side),
-    ]
-    return replace(_reported(work, prober, history, cautions), runner=prober.runner.name)
+    find_edges(work.prober, history, search, known_good, found)
+    cautions = bisect_report.cautions(history, has_a_good_side=bool(good and not settings.match))
+    return _with_its_page(work, history, [*(found.remarks if found else ()), *cautions])
 
 
-def _reported(work: Work, prober: Prober, history: History, cautions: list[str]) -> BisectResult:
+def _with_its_page(work: Work, history: History, cautions: list[str]) -> BisectResult:
     """The page is written before the edges are explained, so that an interrupt leaves it."""
     name, folder, settings = work.case.name, work.folder(), work.case.settings
     report, picture = (folder / f"{name}-bisect.{ending}" for ending in ("md", "svg"))
@@ -89,7 +88,7 @@ def _reported(work: Work, prober: Prober, history: History, cautions: list[str])
     for ends in history.edge_sides if settings.explain else ():
         good, bad = (history.axis.points[index] for index in ends)
         try:
-            edge = explain(prober, history.request, good, bad, settings.budget or DEFAULT_BUDGET)
+            edge = explain(work.prober, history.request, good, bad, settings.budget)
         except (PremiseError, UnavailableError) as error:
             lines.append(f"The edge beside {bad.label} could not be explained. {error}")
             sections.append(f"{plain(lines[-1])}\n")
@@ -112,7 +111,7 @@ def _reported(work: Work, prober: Prober, history: History, cautions: list[str])
 def _good_point(case: Case, axis: Axis) -> Point | None:
     """It may lie outside --from and --to. A lab's own is a release of torch."""
     settings = case.settings
-    if not settings.good or (settings.other_axes and not settings.is_the_callers("good")):
+    if not settings.good or (settings.other_axes and not settings.is_set_by_user("good")):
         return None
     with suppress(UsageError):
         return axis.points[axis.index_of(settings.good)]
@@ -138,7 +137,7 @@ def _bad_index(work: Work, axis: Axis, good: Point | None) -> int | None:
         with suppress(UsageError):
             return axis.index_of(case.issue.versions.packages.get(axis.package, ""))
         return len(axis.points) - 1
-    between(case, good, None)
+    with_sides(case, good, None)
     if good and not (settings.match or case.issue):
         raise UsageError(f"--good needs a {axis.unit} to be compared with. Name it with --bad.")
     if not (settings.match or case.issue or settings.symptom == "hang"):
@@ -146,18 +145,15 @@ def _bad_index(work: Work, axis: Axis, good: Point | None) -> int | None:
     return None
 
 
-def _no_symptom(work: Work, case: Case, axis: Axis, found: Diagnosis) -> BisectResult:
-    bad = f"{axis.package} {case.label or found.request.stack.title}"
-    reason = (
-        f"There is no symptom to search for. {bad} is {found.verdict}: {found.judgement.reason}"
-    )
-    how = [f"Measured with the {setups.modes_used([found.record])}."] if found.record else []
+def _no_symptom(work: Work, package: str, bad: str, found: Diagnosis) -> BisectResult:
+    outcome = f"{package} {bad} is {found.verdict}: {found.judgement.reason}"
+    reason = f"There is no symptom to search for. {outcome}"
     return BisectResult(
         reason=reason,
-        summary=work.summary([reason], *how),
+        summary=work.summary([reason], *how_measured(found)),
         exit_code=1 if found.verdict == "absent" else UnavailableError.exit_code,
         doubt=kind_of(found.judgement.doubt),
-        package=axis.package,
+        package=package,
         symptom=None,
     )
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Unpack
 
 from torchrepro.api._keywords import check_keywords
-from torchrepro.api._results import CheckedLab, CheckResult
-from torchrepro.api._together import together
-from torchrepro.api._work import Work, out_folder
+from torchrepro.api._results import CheckedLab, CheckResult, kind_of
+from torchrepro.api._work import Work, out_folder, together
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import write_atomically
@@ -71,6 +70,7 @@ def check(
         exit_code=1 if counts["reproduced"] else undecided,
         runner=next((each.runner for each in checked if each.runner), None),
         report=report,
+        doubt=next((each.doubt for each in checked if each.doubt), None),
         torch=torch,
         labs=tuple(checked),
     )
@@ -111,6 +111,7 @@ def _checked(work: Work) -> CheckedLab:
         runner=record.setup.runner if record else None,
         gpu=record.setup.gpu.mode if record else None,
         where=setups.where(record) if record else "",
+        doubt=kind_of(found.judgement.doubt),
     )
 
 

@@ -5,16 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from torchrepro.api._keywords import check_keywords
 from torchrepro.api._results import ExplainResult, unanswered
 from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.explain import explanation
-from torchrepro.explain.explanation import DEFAULT_BUDGET, Explanation, PremiseError
+from torchrepro.explain.explanation import Explanation, PremiseError
 from torchrepro.files import write_atomically
-from torchrepro.history.along import between, check_axis, diagnose_along, whole_axis
+from torchrepro.history.along import (
+    check_axis,
+    diagnose_along,
+    gives_a_symptom,
+    whole_axis,
+    with_sides,
+)
 from torchrepro.probing.prober import Prober
 from torchrepro.progress import Listener
 from torchrepro.report import explain_report
@@ -31,12 +36,10 @@ def explain(
     **options: Unpack[ExplainOptions],
 ) -> ExplainResult:
     """Find the Python lines between `good` and `bad` that cause or fix a bug."""
-    check_keywords(ExplainOptions, options)
     if not options.get("good") or not options.get("bad"):
         raise UsageError("Name both sides: --good without the bug, and --bad with it.")
     try:
         work = open_work("explain", ExplainOptions, target, args, options, progress, searching=True)
-        check_axis(work.case.settings)
         return work.answer(_explain, lambda result: result.report is not None)
     except UnavailableError as error:
         return unanswered(ExplainResult, error)
@@ -71,19 +74,17 @@ def save_patch(found: Explanation, folder: Path, name: str) -> list[str]:
 
 
 def _explain(work: Work) -> ExplainResult:
+    check_axis(work.case.settings)
     settings, axis = work.case.settings, whole_axis(work.case)
     ends = [axis.index_of(each or "") for each in (settings.good, settings.bad)]
     link = axis.compare(*(axis.points[index].label for index in sorted(ends)))
     sides = replace(axis, points=[axis.points[index] for index in ends])
-    case, folder = between(work.case, *sides.points), work.folder()
-    prober = work.open_search()
+    case, folder, prober = with_sides(work.case, *sides.points), work.folder(), work.prober
     diagnosis, sides = diagnose_along(prober, case, sides)
-    if not diagnosis.has_a_symptom or (case.issue and diagnosis.verdict != "reproduced"):
+    if not gives_a_symptom(case, diagnosis):
         diagnosis = _by_its_failure(prober, case, diagnosis)
     good, bad = sides.points
-    found = explanation.explain(
-        prober, diagnosis.request, good, bad, settings.budget or DEFAULT_BUDGET
-    )
+    found = explanation.explain(prober, diagnosis.request, good, bad, settings.budget)
     report = folder / f"{case.name}-explain.md"
     write_atomically(report, explain_report.markdown(found, link, diagnosis, work.command))
     lines = [found.patch.rstrip("\n") or link, *save_patch(found, folder, case.name)]
@@ -94,7 +95,6 @@ def _explain(work: Work) -> ExplainResult:
         compare=link,
         symptom=diagnosis.request.symptom.name,
         cautions=diagnosis.remarks,
-        runner=prober.runner.name,
         report=report,
     )
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.api._explain import save_patch
-from torchrepro.api._results import ExperimentResult, LabResult
+from torchrepro.api._results import ExperimentResult, LabResult, kind_of
 from torchrepro.api._run_result import run_result
 from torchrepro.api._work import LAB_REPORTS, Work
 from torchrepro.errors import UnavailableError
@@ -27,7 +27,7 @@ def run_lab(work: Work) -> LabResult:
     span = releases_between(settings.first or releases()[0].version, settings.last)
     prober = replace(work.open_prober(lab.name, folder), fresh=True)
     assert prober.evidence
-    run = LabRun(lab, prober, _with_unsearched_checkouts_standing(work.flags, lab))
+    run = LabRun(lab, prober, _pin_checkouts_without_a_timeline(work.flags, lab))
     findings: list[Finding] = []
     try:
         for finding in run.experiments(settings.only or ()):
@@ -59,12 +59,13 @@ def _result(work: Work, findings: list[Finding], report: Path, is_measured: bool
         report=report,
     )
     experiments = (
-        ExperimentResult(f.experiment.id, f.status, f.judgement.verdict) for f in findings
+        ExperimentResult(f.experiment.id, f.status, f.judgement.verdict, kind_of(f.judgement.doubt))
+        for f in findings
     )
     return LabResult(**vars(whole), confirmed=confirmed, experiments=tuple(experiments))
 
 
-def _with_unsearched_checkouts_standing(flags: Settings, lab: Lab) -> Settings:
+def _pin_checkouts_without_a_timeline(flags: Settings, lab: Lab) -> Settings:
     """A checkout moves if a timeline runs along its package. Otherwise it stands at its head."""
     along = {timeline.package for timeline in lab.manifest.timeline}
     standing = [each.overlay() for each in flags.moving if each.package not in along]
@@ -74,7 +75,7 @@ def _with_unsearched_checkouts_standing(flags: Settings, lab: Lab) -> Settings:
 
 def _measure(run: LabRun, span: list[Release], folder: Path) -> bool:
     """Returns whether every point could be run."""
-    progress, complete = run.prober.store.progress, True
+    progress, complete = run.prober.progress, True
     packages = {each.package for each in run.lab.manifest.timeline if each.package}
     for package in () if run.flags.moving else packages:
         progress.note(f"The timelines along {package}'s commits need --source {package}=CHECKOUT.")

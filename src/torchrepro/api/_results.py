@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
-from torchrepro.errors import UnavailableError
+from torchrepro.errors import TorchreproError, UnavailableError
 from torchrepro.evidence.records import GpuMode, RunnerName
 from torchrepro.labs.findings import Status
 from torchrepro.verdicts.doubts import Doubt, DoubtKind, doubt_from
@@ -51,6 +51,7 @@ class ExperimentResult:
     id: str
     status: Status
     verdict: Verdict
+    doubt: DoubtKind | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +166,7 @@ class CheckedLab:
     runner: RunnerName | None
     gpu: GpuMode | None
     where: str  # the release, the runner and the GPUs in words; empty when nothing was run
+    doubt: DoubtKind | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,13 +183,11 @@ def kind_of(doubt: Doubt | None) -> DoubtKind | None:
 
 
 def unanswered(
-    result: type[AnyAnswer], error: UnavailableError, lead: str = "", **more: Any
+    result: type[AnyAnswer], error: TorchreproError, lead: str = "", **more: Any
 ) -> AnyAnswer:
-    """The result of a command that the machine, the network or a doubt has stopped."""
-    kind = doubt_from(error).kind
-    return result(
-        reason=str(error), summary=f"{lead}{error}", exit_code=error.exit_code, doubt=kind, **more
-    )
+    """The result of a command that an error has stopped."""
+    more["doubt"] = doubt_from(error).kind if isinstance(error, UnavailableError) else None
+    return result(reason=str(error), summary=f"{lead}{error}", exit_code=error.exit_code, **more)
 
 
 def _plain(value: Any) -> Any:

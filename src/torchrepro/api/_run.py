@@ -6,14 +6,15 @@ from typing import Unpack
 
 from torchrepro.api._lab import run_lab
 from torchrepro.api._results import LabResult, RunResult, unanswered
-from torchrepro.api._run_result import run_result
+from torchrepro.api._run_result import how_measured, run_result
 from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import write_atomically
 from torchrepro.progress import Listener
-from torchrepro.report import script_report, symptom_report
+from torchrepro.report import symptom_report
+from torchrepro.report.page import page_of_a_run
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import RunOptions, Where
 from torchrepro.verdicts.doubts import doubt_from
@@ -57,27 +58,23 @@ def _check_flags(work: Work) -> None:
         raise UsageError("--only and --timeline are for labs. For a script, use `bisect --all`.")
     if work.lab and settings.repeat:
         raise UsageError("--repeat is for scripts. For a lab's script, use `bisect --repeat`.")
-    if settings.timeline and settings.is_the_callers("stack"):
+    if settings.timeline and settings.is_set_by_user("stack"):
         raise UsageError("--timeline chooses the releases. Narrow it with --from and --to.")
-    work.case.check_symptom()
-    if not work.lab:
-        work.case.check_sides()
 
 
 def _run(work: Work) -> RunResult:
     case, folder = work.case, work.folder()
-    prober = work.open_prober(case.name, folder)
-    found = diagnose(prober, case)
-    result = replace(run_result(case, found), runner=prober.runner.name, cautions=found.remarks)
+    found = diagnose(work.prober, case)
+    result = replace(run_result(case, found), cautions=found.remarks)
     lines = [*_hints(case, found), *found.remarks]
     if found.record is None:
-        return replace(result, summary=work.summary([result.summary], *lines))
+        return replace(result, summary=work.summary([result.summary], *lines, *how_measured(found)))
     # The page must not take the place of a bug report, which may lie in the same folder.
     name = f"{case.name}-run" if case.issue else case.name
     report, picture = folder / f"{name}.md", folder / f"{name}.svg"
     if plot := symptom_report.plot(found.request, found.samples):
         write_atomically(picture, plot)
-    write_atomically(report, script_report.markdown(found, work.command, picture.name))
+    write_atomically(report, page_of_a_run(found, work.command, picture.name))
     summary = work.summary([result.summary], *lines, f"Report: {report}")
     return replace(result, summary=summary, report=report)
 

@@ -32,3 +32,9 @@ def run_result(case: Case, found: Diagnosis) -> RunResult:
         runs=sum(each.record is not None for each in found.runs),
         reproduced=sum(each.judgement.verdict == "reproduced" for each in found.runs),
     )
+
+
+def how_measured(found: Diagnosis) -> list[str]:
+    """For an answer that does not name its runner and GPU mode otherwise."""
+    records = [each.record for each in found.runs_of_both_sides if each.record]
+    return [f"Measured with the {setups.modes_used(records)}."] if records else []

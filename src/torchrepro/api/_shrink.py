@@ -5,13 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from torchrepro.api._keywords import check_keywords
 from torchrepro.api._results import ShrinkResult, kind_of, unanswered
 from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
-from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.errors import UnavailableError
 from torchrepro.files import write_atomically
-from torchrepro.probing.prober import Prober, Result
+from torchrepro.probing.prober import Result
 from torchrepro.progress import Listener
 from torchrepro.report import setups
 from torchrepro.settings.options import ShrinkOptions, Where
@@ -30,17 +29,9 @@ def shrink(
     **options: Unpack[ShrinkOptions],
 ) -> ShrinkResult:
     """Remove all that the bug does not need, and save the result beside the reports."""
-    check_keywords(ShrinkOptions, options)
-    if bad := options.get("bad"):
-        if options.get("torch"):
-            raise UsageError("--bad and --torch both name the release with the bug. Give one.")
-        options["torch"] = bad
     try:
         work = open_work("shrink", ShrinkOptions, target, args, options, progress)
         shrinker.check(work.case.request.script)
-        work.case.check_symptom()
-        if not work.lab:
-            work.case.check_sides()
         return work.answer(_shrink, lambda result: bool(result.script))
     except UnavailableError as error:
         return unanswered(ShrinkResult, error, "Nothing was shrunk. ")
@@ -52,13 +43,14 @@ def save(shrunk: Shrunk, folder: Path, name: str) -> Path:
 
 
 def _shrink(work: Work) -> ShrinkResult:
-    case, folder, prober = work.case, work.folder(), work.open_search()
+    case, folder, prober = work.case, work.folder(), work.prober
     found = diagnose(prober, replace(case, is_given_as_bad=case.issue is None))
+    found.require_a_run()
     request, record, good = found.request, found.record, found.good_stack
     if found.verdict != "reproduced" or record is None:
-        return _not_as_stated(work, prober, Result(found.judgement, record), "reproduced")
+        return _not_as_stated(work, Result(found.judgement, record), "reproduced")
     if good and (there := prober.run(request.on(good))).judgement.verdict != "absent":
-        return _not_as_stated(work, prober, there, "absent")
+        return _not_as_stated(work, there, "absent")
     minutes = case.settings.minutes
     seconds = 60 * minutes if minutes else shrinker.DEFAULT_SECONDS
     shrunk = shrinker.shrink(prober, Criterion(request, record, good), seconds)
@@ -77,7 +69,6 @@ def _shrink(work: Work) -> ShrinkResult:
         summary=work.summary([reason], *lines),
         exit_code=0,
         cautions=cautions,
-        runner=prober.runner.name,
         script=shrunk.script,
         lines=shrunk.lines,
         lines_before=shrunk.lines_before,
@@ -91,7 +82,7 @@ def _shrink(work: Work) -> ShrinkResult:
     )
 
 
-def _not_as_stated(work: Work, prober: Prober, result: Result, expected: Verdict) -> ShrinkResult:
+def _not_as_stated(work: Work, result: Result, expected: Verdict) -> ShrinkResult:
     judgement, where = (
         result.judgement,
         f" on {setups.where(result.record)}" if result.record else "",
@@ -102,7 +93,6 @@ def _not_as_stated(work: Work, prober: Prober, result: Result, expected: Verdict
         summary=work.summary([f"Nothing was shrunk. {reason}"]),
         exit_code=UnavailableError.exit_code if judgement.doubt else 1,
         doubt=kind_of(judgement.doubt),
-        runner=prober.runner.name,
     )
 
 

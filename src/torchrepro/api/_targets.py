@@ -13,16 +13,16 @@ from torchrepro.report import understood
 from torchrepro.reproducers.kinds import file_of, load_reproducer
 from torchrepro.reproducers.surroundings import torch_variables_left_behind
 from torchrepro.settings.case import Case, case_of, invocation_of, require_gpu_count
+from torchrepro.settings.from_issue import from_issue
 from torchrepro.settings.inferred import inferred_in_words
 from torchrepro.settings.listed import read_requirements
 from torchrepro.settings.options import Where
 from torchrepro.settings.parsing import taken_as_pypis
-from torchrepro.settings.reported import from_issue
 from torchrepro.settings.settings import Layers, Settings
 
 
 def refuse_to_leave_the_container(flags: Settings) -> None:
-    if flags.runner == "local" or (flags.stack and flags.stack.is_the_hosts):
+    if flags.runner == "local" or (flags.stack and flags.stack.is_host):
         raise UsageError(
             "A report is a stranger's code, and runs only in a container. Use Docker; or read its "
             "code, save that as a script, and run the script."
@@ -40,6 +40,8 @@ def case_for(target: Where | Issue, flags: Settings, progress: Progress) -> tupl
     else:
         case = _of_a_users_code(target, flags, progress)
         require_gpu_count(case.settings)
+    if not flags.searching:  # a search finds its sides on its axis
+        case.check(sides_must_differ=lab is None)
     if inferred := inferred_in_words(case.request.script):
         progress.note(f"Inferred: {'; '.join(inferred.values())}.")
     cautions = (*case.settings.cautions, *_surprises(case, lab))

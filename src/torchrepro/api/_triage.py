@@ -9,9 +9,8 @@ from torchrepro.api import _bisect, _explain, _shrink
 from torchrepro.api._keywords import as_command, check_keywords
 from torchrepro.api._results import Edge, TriageResult, TriageSummary, kind_of, unanswered
 from torchrepro.api._targets import case_for, refuse_to_leave_the_container
-from torchrepro.api._together import together
-from torchrepro.api._work import Work, out_folder
-from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.api._work import Work, out_folder, together
+from torchrepro.errors import TorchreproError, UnavailableError, UsageError
 from torchrepro.files import write_atomically
 from torchrepro.issues.issue import Issue
 from torchrepro.issues.reproducer import read_bug_report
@@ -45,11 +44,8 @@ def triage(
 
     def work_on(target: Where, issue: Issue, progress: Progress) -> Work:
         case, _ = case_for(issue, flags, progress)
-        case.check_symptom()
-        case.check_sides()
-        return Work(
-            case, None, flags, as_command("triage", TriageOptions, target, (), options), progress
-        )
+        command = as_command("triage", TriageOptions, target, (), options)
+        return Work(case, None, flags, command, progress)
 
     if isinstance(reports, str | Path):
         try:
@@ -76,7 +72,7 @@ def _several(
             issue = read_bug_report(target, progress)
             name = _untaken(issue.name, [each.case.name for each in works.values()])
             works[target] = work_on(target, replace(issue, name=name), progress.about(name))
-        except (UsageError, UnavailableError) as error:
+        except TorchreproError as error:
             progress.note(str(error))
             results[target] = _failed(target, error)
     target_of = {work.case.name: target for target, work in works.items()}
@@ -84,7 +80,7 @@ def _several(
     def answer(work: Work) -> TriageResult:
         try:
             return _answer(work)
-        except (UsageError, UnavailableError) as error:
+        except TorchreproError as error:
             return _failed(target_of[work.case.name], error)
 
     results |= zip(works, together([*works.values()], answer, jobs), strict=True)
@@ -96,16 +92,12 @@ def _answer(work: Work) -> TriageResult:
 
 
 def _triage(work: Work) -> TriageResult:
-    case, path, prober = (
-        work.case,
-        work.folder() / f"{work.case.name}-triage.md",
-        work.open_search(),
-    )
+    case, path = work.case, work.folder() / f"{work.case.name}-triage.md"
     assert case.issue
     # The comment is written after each step, so that an interrupt leaves what was found.
-    for found in run_triage(prober, case, case.issue):
+    for found in run_triage(work.prober, case, case.issue):
         write_atomically(path, triage_report.markdown(found, work.command, case.settings.cautions))
-    return replace(_result_of(work, found, path), runner=prober.runner.name)
+    return _result_of(work, found, path)
 
 
 def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
@@ -146,13 +138,8 @@ def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
     )
 
 
-def _failed(source: str, error: UsageError | UnavailableError) -> TriageResult:
-    if isinstance(error, UnavailableError):
-        return unanswered(TriageResult, error, "Inconclusive: ", source=source)
-    summary = f"Inconclusive: {error}"
-    return TriageResult(
-        reason=str(error), summary=summary, exit_code=error.exit_code, source=source
-    )
+def _failed(source: str, error: TorchreproError) -> TriageResult:
+    return unanswered(TriageResult, error, "Inconclusive: ", source=source)
 
 
 def _untaken(name: str, taken: Sequence[str]) -> str:

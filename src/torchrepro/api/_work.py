@@ -1,10 +1,12 @@
 """What every command does around its own steps: open its case and its prober, and close them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from torchrepro.api._keywords import as_command, check_keywords
 from torchrepro.api._results import AnyAnswer
@@ -24,6 +26,8 @@ from torchrepro.settings.settings import Settings
 from torchrepro.stacks.store import Store
 from torchrepro.verdicts.doubts import DUE_TO_THE_GPU_MODE, DoubtKind, NoVerdictError
 
+Found = TypeVar("Found")
+_AT_ONCE = 2  # cases, unless --jobs is given; more would evict each other's stacks
 LAB_REPORTS = Path("reports")
 OTHER_REPORTS = LAB_REPORTS / "runs"
 
@@ -64,7 +68,8 @@ class Work:
         timeout = settings.timeout or DEFAULT_TIMEOUT
         return Prober(store, runner, evidence, timeout, bool(settings.fresh), executor)
 
-    def open_search(self) -> Prober:
+    @cached_property
+    def prober(self) -> Prober:
         """Searches resume from evidence, so a lab's must not share a file with its report's."""
         return self.open_prober(self.case.name + ("-search" if self.lab else ""), self.folder())
 
@@ -73,22 +78,15 @@ class Work:
         """Whether all that would run is ours: a shipped lab, with nothing foreign added."""
         flags = self.flags
         has_a_wheel = flags.stack is not None and isinstance(flags.stack.torch, Path)
-        foreign = (
-            flags.packages,
-            flags.requirements,
-            flags.python,
-            flags.overlays,
-            flags.other_axes,
-        )
-        return (
-            self.lab is not None and is_shipped(self.lab) and not has_a_wheel and not any(foreign)
-        )
+        adds = flags.packages or flags.requirements or flags.python or flags.overlays
+        is_ours = self.lab is not None and is_shipped(self.lab)
+        return is_ours and not (has_a_wheel or adds or flags.other_axes)
 
     def _completed(self, result: AnyAnswer) -> AnyAnswer:
         cautions = (*self.case.settings.cautions, *result.cautions)
-        return replace(
-            result, cautions=cautions, inferred=inferred_in_words(self.case.request.script)
-        )
+        inferred = inferred_in_words(self.case.request.script)
+        runner = result.runner or self.prober.runner.name
+        return replace(result, cautions=cautions, inferred=inferred, runner=runner)
 
     def _on_the_cpu(
         self,
@@ -101,9 +99,8 @@ class Work:
         are_optional = request.gpus.inferred and request.script.needs.can_do_without_gpus
         if self.lab or case.settings.gpu or not are_optional or doubt not in DUE_TO_THE_GPU_MODE:
             return None
-        self.progress.note(
-            "Virtual GPUs gave no verdict. The script also runs on the CPU; trying that."
-        )
+        say = self.progress.note
+        say("Virtual GPUs gave no verdict. The script also runs on the CPU; trying that.")
         noted = {name: words for name, words in request.script.inferred.items() if name != "gpus"}
         gpus = replace(request.gpus, count=0, declined=True, inferred=False)
         caution = "Virtual GPUs gave no verdict, so this is the script's CPU path."
@@ -117,9 +114,7 @@ class Work:
         with suppress(UsageError, UnavailableError):
             if shows_the_bug(result := find(work)):
                 return work._completed(result)
-        self.progress.note(
-            "The CPU did not show the bug. If the CPU is what you mean, add --gpus 0."
-        )
+        say("The CPU did not show the bug. If the CPU is what you mean, add --gpus 0.")
         return None
 
 
@@ -145,3 +140,14 @@ def out_folder(given: Where | None, default: Path = OTHER_REPORTS) -> Path:
     if file := next(filter(Path.is_file, [folder, *folder.parents]), None):
         raise UsageError(f"{file} is a file. Give --out a folder.")
     return folder
+
+
+def together(works: Sequence[Work], find: Callable[[Work], Found], jobs: int | None) -> list[Found]:
+    """Several cases at once. Their probes share the machine's slots."""
+    threads = ThreadPoolExecutor(jobs or _AT_ONCE)
+    try:
+        return list(threads.map(find, works))
+    finally:  # after an interrupt, each thread's next probe is refused
+        threads.shutdown(wait=False, cancel_futures=True)
+        for work in works:
+            work.closing.close()

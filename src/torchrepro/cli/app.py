@@ -1,7 +1,7 @@
 """The commands and their flags. Each imports its work only when run, to keep --help quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -47,52 +47,28 @@ def _before_any_command(
     pass
 
 
-@app.command()
-@with_options
-def run(
-    options: RunOptions,
-    target: Target,
-    args: ScriptArgs = None,
-    json: Json = False,
-    paste: Paste = False,
-) -> None:
-    """Run a lab with its experiments, or a script once."""
-    from torchrepro import api
+def _add_command_on_a_script(name: str, declared: type, does: str) -> None:
+    def command(
+        options: dict[str, Any],
+        target: Target,
+        args: ScriptArgs = None,
+        json: Json = False,
+        paste: Paste = False,
+    ) -> None:
+        from torchrepro import api
 
-    show = printer(json, paste)
-    show(api.run(target, args or [], progress=TerminalProgress(), **options))
+        show = printer(json, paste)
+        show(getattr(api, name)(target, args or [], progress=TerminalProgress(), **options))
 
-
-@app.command()
-@with_options
-def bisect(
-    options: BisectOptions,
-    target: Target,
-    args: ScriptArgs = None,
-    json: Json = False,
-    paste: Paste = False,
-) -> None:
-    """Find when a bug appeared and when it was fixed."""
-    from torchrepro import api
-
-    show = printer(json, paste)
-    show(api.bisect(target, args or [], progress=TerminalProgress(), **options))
+    command.__annotations__["options"] = declared
+    app.command(name, help=does)(with_options(command))
 
 
-@app.command()
-@with_options
-def explain(
-    options: ExplainOptions,
-    target: Target,
-    args: ScriptArgs = None,
-    json: Json = False,
-    paste: Paste = False,
-) -> None:
-    """Find the Python lines between two releases that cause or fix a bug."""
-    from torchrepro import api
-
-    show = printer(json, paste)
-    show(api.explain(target, args or [], progress=TerminalProgress(), **options))
+_add_command_on_a_script("run", RunOptions, "Run a lab with its experiments, or a script once.")
+_add_command_on_a_script("bisect", BisectOptions, "Find when a bug appeared and when it was fixed.")
+_add_command_on_a_script(
+    "explain", ExplainOptions, "Find the Python lines between two releases that cause or fix a bug."
+)
 
 
 @app.command()
@@ -203,10 +179,9 @@ def shell(
     ] = None,
 ) -> None:
     """Open a shell in a stack, with its GPUs."""
-    from torchrepro.cli.context import open_store
     from torchrepro.cli.shell import open_shell
 
-    raise SystemExit(open_shell(words or [], options, open_store()))
+    raise SystemExit(open_shell(words or [], options))
 
 
 @app.command()
@@ -216,18 +191,17 @@ def build(
     ],
 ) -> None:
     """Build the self-contained image torchrepro:STACK."""
-    from torchrepro.cli.context import open_store
     from torchrepro.cli.shell import build_stack_image
 
-    print(build_stack_image(stack, open_store()))
+    print(build_stack_image(stack))
 
 
 @app.command()
 def doctor(json: Json = False) -> None:
     """Say which runners and GPU modes work here, and how to get the others."""
-    from torchrepro.cli import doctor as work
+    from torchrepro.cli import listing
 
-    raise typer.Exit(work.doctor(json))
+    raise typer.Exit(listing.show_checks(json))
 
 
 @cache.callback(invoke_without_command=True)

@@ -1,10 +1,12 @@
-"""`torchrepro list` and `torchrepro cache`."""
+"""What `list`, `cache` and `doctor` print."""
 
 import datetime
 import json
 import textwrap
+from dataclasses import asdict
 
 from torchrepro.cli.terminal import TerminalProgress
+from torchrepro.doctor.checks import check_machine
 from torchrepro.errors import UsageError
 from torchrepro.labs.lab import lab_folders
 from torchrepro.labs.manifest import FILENAME, read_manifest
@@ -75,3 +77,14 @@ def prune_store(limit: str | None) -> None:
         print(f"Evicted {one_line(layer.title)}")
     left = total_size(store.contents())
     print(f"{format_size(left)} left{', all of it in use' if left > target else ''}.")
+
+
+def show_checks(as_json: bool) -> int:
+    """Returns the exit code."""
+    checks = check_machine(Store.from_environment(TerminalProgress()))
+    if as_json:
+        print(json.dumps({"schema": 1, "checks": [asdict(check) for check in checks]}))
+    else:
+        for check in checks:
+            print(f"{check.name:<15} {'yes' if check.works else 'no':<4} {check.detail}")
+    return 0 if any(check.works for check in checks if check.name.startswith("runner")) else 125

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.issues.issue import Issue, is_issue
-from torchrepro.issues.reading import read_issue
 from torchrepro.issues.reproducer import reproducer_of
+from torchrepro.issues.understanding import read_issue
 from torchrepro.labs.lab import OWN_LABS
 from torchrepro.labs.scaffold import create_lab
 from torchrepro.progress import Progress
@@ -15,16 +15,16 @@ from torchrepro.reproducers.kinds import file_of, load_reproducer
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import invocation_of
 from torchrepro.settings.flags import from_flags
-from torchrepro.settings.listed import from_requirements, read_requirements
-from torchrepro.settings.options import NewOptions, listed
-from torchrepro.settings.parsing import taken_as_pypis, torch_allowed_by
-from torchrepro.settings.reported import (
+from torchrepro.settings.from_issue import (
     HANGS_AFTER,
     from_issue,
     good_release,
     python_for,
     releases_to_try,
 )
+from torchrepro.settings.listed import from_requirements, read_requirements
+from torchrepro.settings.options import NewOptions, listed
+from torchrepro.settings.parsing import taken_as_pypis, torch_allowed_by
 from torchrepro.settings.settings import Origin, Settings, merge
 from torchrepro.stacks.catalogue import find_release, releases
 from torchrepro.stacks.stack import StackSpec
@@ -70,7 +70,7 @@ def _for_a_lab(issue: Issue, script: Reproducer, stated: Settings, progress: Pro
     """A lab cannot try one thing after another, so it gets the surest that the report gives."""
     chosen, good = releases_to_try(issue), good_release(issue)
     release = chosen.releases[0]
-    if stated.stack and stated.is_the_callers("stack"):
+    if stated.stack and stated.is_set_by_user("stack"):
         release = find_release(stated.stack.title)
     elif chosen.why:
         named = issue.versions.torch or "no release"

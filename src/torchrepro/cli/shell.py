@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.errors import UsageError
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.staging import needs_full_stack
@@ -20,8 +21,8 @@ from torchrepro.stacks.stack import HOST, resolve, stack_by_name
 from torchrepro.stacks.store import Store
 
 
-def open_shell(words: Sequence[str], options: StackOptions, store: Store) -> int:
-    flags = from_flags(options)
+def open_shell(words: Sequence[str], options: StackOptions) -> int:
+    flags, store = from_flags(options), Store.from_environment(TerminalProgress())
     settings = merge({"listed": from_requirements(read_requirements(flags), flags), "flags": flags})
     for caution in settings.cautions:
         store.progress.note(caution)
@@ -51,13 +52,15 @@ def open_shell(words: Sequence[str], options: StackOptions, store: Store) -> int
         return prober.runner.interact(stage.job(command, stage.env | prompt))
 
 
-def build_stack_image(name: str, store: Store) -> str:
+def build_stack_image(name: str) -> str:
     from torchrepro.stacks.image_build import build_image
 
     if name == HOST:
         raise UsageError("The host stack has no lock to build from. Name another stack.")
     _refuse_other_build(name)
-    return build_image(stack_by_name(name), name.replace("+", "-"), store)
+    return build_image(
+        stack_by_name(name), name.replace("+", "-"), Store.from_environment(TerminalProgress())
+    )
 
 
 def _refuse_other_build(name: str) -> None:

@@ -32,12 +32,12 @@ _PATIENCE, _LEAST_MARGIN = 20, 5  # times the good side's seconds
 
 def by_comparing(prober: Prober, case: Case) -> Diagnosis:
     stacks = [*filter(None, [case.good, case.request.stack])]
-    return compare(prober, case.asking(in_one_gpu_mode(prober, case.request, stacks)))
+    return compare(prober, case.with_request(in_one_gpu_mode(prober, case.request, stacks)))
 
 
 def compare(source: RunSource, case: Case) -> Diagnosis:
     """With no good side, the bad one is held against the time after which it counts as hung."""
-    case.check_symptom()
+    case.check(sides_must_differ=False)
     bad = Side(case.label or case.request.stack.title, case.request, source)
     good = None
     if case.good:

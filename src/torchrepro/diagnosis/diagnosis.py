@@ -8,7 +8,7 @@ from torchrepro.evidence.records import Record
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
 from torchrepro.stacks.stack import StackSpec
-from torchrepro.verdicts.doubts import Doubt
+from torchrepro.verdicts.doubts import Doubt, DoubtKind, NoVerdictError
 from torchrepro.verdicts.judge import Judgement, Verdict, undecided
 
 
@@ -55,10 +55,18 @@ class Diagnosis:
         return self.good.request.stack if self.good else None
 
     @property
+    def runs_of_both_sides(self) -> list[Result]:
+        return [*self.runs, *(self.good.results.values() if self.good else ())]
+
+    @property
     def reused(self) -> bool:
         """Whether every run came from stored evidence."""
-        runs = [*self.runs, *(self.good.results.values() if self.good else ())]
-        return bool(runs) and all(each.reused for each in runs)
+        return {each.reused for each in self.runs_of_both_sides} == {True}
+
+    def require_a_run(self) -> None:
+        """Raises NoVerdictError if a side could not be run, for work that cannot go on then."""
+        if (doubt := self.judgement.doubt) and doubt.kind is DoubtKind.NOT_RUN:
+            raise NoVerdictError(doubt)
 
     def doubted(self, doubt: Doubt) -> "Diagnosis":
         return replace(self, judgement=undecided(doubt))

@@ -12,9 +12,9 @@ from torchrepro.issues.issue import Issue
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.settings.case import Case
-from torchrepro.settings.reported import ReleasesToTry, on_release, releases_to_try
+from torchrepro.settings.from_issue import ReleasesToTry, on_release, releases_to_try
 from torchrepro.stacks.catalogue import Release, releases
-from torchrepro.verdicts.doubts import DUE_TO_THE_GPU_MODE, Doubt, DoubtKind
+from torchrepro.verdicts.doubts import Doubt, DoubtKind
 
 _LOOKS_UP_ITS_SOURCE = re.compile(
     r"torch\.compile|_dynamo|jit\.script|export\(|spawn\(|num_workers"
@@ -23,7 +23,7 @@ _LOOKS_UP_ITS_SOURCE = re.compile(
 
 def by_issue(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
     """On the stack that the caller chose, and otherwise on the reported one."""
-    if case.is_given_as_bad or case.settings.is_the_callers("stack"):
+    if case.is_given_as_bad or case.settings.is_set_by_user("stack"):
         if isinstance(release := case.request.stack.torch, Release):
             return _on_any(prober, case, issue, [release])
         return symptom_of_issue(prober, case, issue)
@@ -45,7 +45,9 @@ def _on_any(prober: Prober, case: Case, issue: Issue, chosen: Sequence[Release])
     tried: list[Diagnosis] = []
     for release in chosen:
         stack = on_release(case.request, release, python=case.settings.python)
-        tried.append(_with_what_can_be_had(prober, case.asking(case.request.on(stack)), issue))
+        tried.append(
+            _with_what_can_be_had(prober, case.with_request(case.request.on(stack)), issue)
+        )
         if tried[-1].verdict == "reproduced":
             return tried[-1]
     return max(tried, key=_how_far_it_got)
@@ -62,10 +64,10 @@ def _with_what_can_be_had(prober: Prober, case: Case, issue: Issue) -> Diagnosis
     found, request = symptom_of_issue(prober, case, issue), case.request
     record = found.record if found.verdict == "inconclusive" else None
     if record and (more := issue_setups.with_what_it_lacked(request, record.observation)):
-        again = _with_what_can_be_had(prober, case.asking(more[0]), issue)
+        again = _with_what_can_be_had(prober, case.with_request(more[0]), issue)
         return again.remarking(f"It needed {more[1]}.") if again.record else found
     for fewer in () if found.record else issue_setups.without_pins(request, issue):
-        if (again := symptom_of_issue(prober, case.asking(fewer), issue)).record:
+        if (again := symptom_of_issue(prober, case.with_request(fewer), issue)).record:
             names = ", ".join(fewer.stack.extras) or "no package"
             return again.remarking(f"The report's packages cannot be had; it ran with {names}.")
     return found
@@ -76,12 +78,12 @@ def _as_on_the_authors_machine(
 ) -> Diagnosis:
     usual = replace(case.request, stack=missed.request.stack, gpus=missed.request.gpus)
     closer = issue_setups.as_on_the_authors_machine(usual, issue)
-    if closer is None or missed.judgement.is_doubted(DUE_TO_THE_GPU_MODE):
+    if closer is None:
         return missed
     added = [each for each in closer.stack.extras if each not in usual.stack.extras]
     what = "the report's Python and GPUs" + "".join(f", and {each}" for each in added)
-    prober.store.progress.note(f"Trying again with {what}.")
-    again = symptom_of_issue(prober, case.asking(closer), issue)
+    prober.progress.note(f"Trying again with {what}.")
+    again = symptom_of_issue(prober, case.with_request(closer), issue)
     return (
         again.remarking(f"It showed only with {what}.") if again.verdict == "reproduced" else missed
     )

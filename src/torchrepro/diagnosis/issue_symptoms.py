@@ -15,16 +15,16 @@ from torchrepro.issues.issue import Complaint, Issue
 from torchrepro.probing.prober import Prober
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import Case
-from torchrepro.settings.reported import HANGS_AFTER, good_release, on_release
+from torchrepro.settings.from_issue import HANGS_AFTER, good_release, on_release
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.signatures import Signature, own_lines
+from torchrepro.verdicts.symptoms import SymptomName
 from torchrepro.verdicts.symptoms.differences import count_noise, output_of
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 from torchrepro.verdicts.symptoms.pasted_output import PastedOutput
-from torchrepro.verdicts.symptoms.symptom import SymptomName
 from torchrepro.verdicts.symptoms.watch import Watch
 
 _ALIKE = 0.85  # of two errors' characters, for them to be one error in other words
@@ -34,11 +34,10 @@ def symptom_of_issue(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
     """Each thing that the report gives to go by is tried, the surest first. Flags win over it."""
     tried: list[Diagnosis] = []
     for found in _attempts(prober, case, issue):
-        if found.verdict == "reproduced":
+        # A miss clears nothing while another attempt cannot be made.
+        if found.verdict == "reproduced" or found.record is None:
             return found
         tried.append(found)
-        if found.record is None:
-            break
     return tried[0] if tried else _with_nothing_to_go_by(prober, case, issue)
 
 
@@ -75,7 +74,7 @@ def _good_stack(case: Case, issue: Issue) -> StackSpec | None:
     good = case.good
     if good is None and (named := good_release(issue)):
         good = on_release(case.request, named, python=case.settings.python)
-    is_another = good and (case.good_label or good.torch != case.request.stack.torch)
+    is_another = good and (case.settings.other_axes or good.torch != case.request.stack.torch)
     return good if is_another else None
 
 
@@ -94,7 +93,7 @@ def _compared(
 
 def _by_its_complaint(prober: Prober, case: Case, complaint: Complaint) -> Diagnosis:
     words = ErrorSymptom(Signature(complaint.patterns, derived=complaint.is_failure))
-    found = by_running(prober, case.asking(case.request.looking_for(words)))
+    found = by_running(prober, case.with_request(case.request.looking_for(words)))
     if found.record is None:
         return found
     seen = found.record.observation
@@ -115,7 +114,9 @@ def _by_its_output(
         symptom = PastedOutput(issue.output, case.tolerance)
     except UsageError:  # nothing in it tells one run from another
         return None
-    found = by_running(prober, case.asking(case.request.watched(Watch()).looking_for(symptom)))
+    found = by_running(
+        prober, case.with_request(case.request.watched(Watch()).looking_for(symptom))
+    )
     if good and found.verdict == "reproduced":
         is_there_too = prober.run(found.request.on(good)).judgement.verdict == "reproduced"
         return None if is_there_too else found
@@ -142,7 +143,10 @@ def _against_the_newest(
     if first is None or doubt_about(first, request.ignore_values):
         return
     good = on_release(request, newest, python=case.settings.python)
-    if (found := _compared(prober, case, good, symptom or "output")).verdict == "reproduced":
+    found = _compared(prober, case, good, symptom or "output")
+    if found.judgement.is_doubted({DoubtKind.NOT_RUN}):
+        yield found
+    elif found.verdict == "reproduced":
         yield found.remarking(
             "Nothing in the report could be matched, and it names no release that works. The bug "
             f"is taken to be what differs from {newest.version}. Check that it is."
@@ -150,7 +154,7 @@ def _against_the_newest(
 
 
 def _with_nothing_to_go_by(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
-    found = by_running(prober, case.asking(case.request.watched(Watch())))
+    found = by_running(prober, case.with_request(case.request.watched(Watch())))
     if found.record is None:
         return found
     if (doubt := found.judgement.doubt) is None:

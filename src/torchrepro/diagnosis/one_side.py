@@ -43,9 +43,7 @@ def by_its_failure(prober: Prober, case: Case) -> Diagnosis:
         )
     signature = signature_of(request.script, result.record)
     where = f" (at {signature.places[-1]})" if signature.places else ""
-    prober.store.progress.note(
-        f"Signature, from the failure on {label}: {signature.patterns[0]}{where}"
-    )
+    prober.progress.note(f"Signature, from the failure on {label}: {signature.patterns[0]}{where}")
     return Diagnosis.of_runs(prober, request.looking_for(ErrorSymptom(signature)), runs)
 
 

@@ -65,7 +65,7 @@ class Side:
         return doubt_about(record, self.request.ignore_values)
 
     def judge(self, symptom: Symptom, *runs: Record) -> Judgement:
-        """The runs may be the other side's, whose GPU mode this side's runs then vouch for."""
+        """Judges runs of either side as runs of this side's request."""
         return self.source.judge(self.watched.looking_for(symptom), *runs)
 
 

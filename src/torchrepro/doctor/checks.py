@@ -13,7 +13,7 @@ from torchrepro.gpus.modes import layer_folder
 from torchrepro.runners.choice import docker_runner, local_runner
 from torchrepro.runners.protocol import Job
 from torchrepro.stacks.catalogue import releases
-from torchrepro.stacks.host import find_host_python
+from torchrepro.stacks.sources.host import find_host_python
 from torchrepro.stacks.store import Store, total_size
 from torchrepro.units import format_size
 

@@ -8,7 +8,6 @@ from functools import partial
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Observation
 from torchrepro.explain.candidates import Candidates, find_candidates, levels_of
-from torchrepro.explain.outline import Outline
 from torchrepro.explain.sources import Tree
 from torchrepro.explain.trials import Baseline, BudgetSpentError, Mix, Trials, references_of
 from torchrepro.gpus.modes import GpuRequest, cardless_plan
@@ -44,17 +43,19 @@ class Explanation:
     confirmed: bool = False
 
 
-def explain(prober: Prober, request: Request, good: Point, bad: Point, budget: int) -> Explanation:
+def explain(
+    prober: Prober, request: Request, good: Point, bad: Point, budget: int | None = None
+) -> Explanation:
     with _side(prober, request, bad) as bad_side, _side(prober, request, good) as good_side:
         on_bad, bad_result = _traced(prober, bad_side, "reproduced")
         on_good, good_result = _traced(prober, good_side, "absent")
         candidates = find_candidates(bad_side.tree, good_side.tree, on_bad, on_good)
         hunks = [*candidates.in_functions, *candidates.outside_functions]
-        prober.store.progress.note(
+        prober.progress.note(
             f"From {bad.label} to {good.label}: {count_of(len(hunks), 'hunk')} in the "
             f"{count_of(len(candidates.files), 'file')} that the script ran."
         )
-        trials = Trials(prober, bad_side, good_side, candidates.files, budget)
+        trials = Trials(prober, bad_side, good_side, candidates.files, budget or DEFAULT_BUDGET)
         best, budget_spent = None, True
         with suppress(BudgetSpentError):
             for better in _improving_mixes(trials, candidates):
@@ -128,7 +129,7 @@ def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
 def _side(prober: Prober, request: Request, point: Point) -> Iterator[Baseline]:
     stack = resolve(point.stack, prober.store)
     with prober.stage(stack, cardless_plan(GpuRequest())) as stage:
-        tree = Tree(stage.site_folders, Outline)
+        tree = Tree(stage.site_folders)
         yield Baseline(point.label, request.on(point.stack), tree)
 
 

@@ -3,8 +3,8 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from warnings import catch_warnings
 
@@ -42,8 +42,11 @@ class Definition:
 
 @dataclass(frozen=True)
 class Source:
+    """A script can run hundreds of torch's files, so only the outline of each is kept."""
+
     path: str
     text: str
+    _in_full: dict[str, ast.stmt] = field(default_factory=dict, compare=False)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -52,7 +55,10 @@ class Source:
 
     @cached_property
     def tree(self) -> ast.Module | None:
-        return parse(self.text)
+        """Without the arguments and the bodies of its functions."""
+        if tree := parse(self.text):
+            _fold(tree)
+        return tree
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
@@ -67,7 +73,11 @@ class Source:
 
     def in_full(self, definition: Definition) -> ast.stmt:
         """Its node, with the bodies of its functions."""
-        return definition.node
+        if definition.key not in self._in_full:
+            whole = _last_parsed(self.text)
+            found = self._definitions(whole.body, "") if whole else ()
+            self._in_full[definition.key] = {d.key: d.node for d in found}[definition.key]
+        return self._in_full[definition.key]
 
     def binding(self, name: str, parent: str = "") -> list[Definition]:
         """What gives the module, or one of its classes, this name."""
@@ -76,7 +86,7 @@ class Source:
     @cached_property
     def attributes(self) -> set[str]:
         """The names that it defines anywhere, or assigns to an object."""
-        nodes = ast.walk(self.tree) if self.tree else ()
+        nodes = ast.walk(whole) if (whole := _last_parsed(self.text)) else ()
         assigned = {
             node.attr
             for node in nodes
@@ -105,8 +115,8 @@ class Source:
 class Tree:
     """The site folders of one stack, in import order."""
 
-    def __init__(self, sites: Sequence[Path], kind: type[Source] = Source) -> None:
-        self._sites, self._kind = sites, kind
+    def __init__(self, sites: Sequence[Path]) -> None:
+        self._sites = sites
         self._sources: dict[str, Source | None] = {}
 
     def source(self, path: str) -> Source | None:
@@ -126,7 +136,7 @@ class Tree:
         site = next((site for site in self._sites if (site / top).exists()), None)
         if site is None or not (site / path).is_file():
             return None
-        return self._kind(path, (site / path).read_bytes().decode(errors="surrogateescape"))
+        return Source(path, (site / path).read_bytes().decode(errors="surrogateescape"))
 
 
 def parse(text: str) -> ast.Module | None:
@@ -135,6 +145,21 @@ def parse(text: str) -> ast.Module | None:
             return ast.parse(text)
     except (SyntaxError, ValueError):
         return None
+
+
+_last_parsed = lru_cache(maxsize=2)(parse)
+_NO_ARGUMENTS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
+
+
+def _fold(node: ast.AST) -> None:
+    """A function keeps a mark of where its body starts, and of whether that is a docstring."""
+    if isinstance(node, Function):
+        lines = span_of(node.body[0])
+        mark = ast.Expr(ast.Constant("")) if is_text(node.body[0]) else ast.Pass()
+        mark.lineno, mark.end_lineno = lines.start + 1, lines.stop
+        node.args, node.body = _NO_ARGUMENTS, [mark]
+    for child in () if isinstance(node, Function) else ast.iter_child_nodes(node):
+        _fold(child)
 
 
 def bound_names(node: ast.AST) -> set[str]:

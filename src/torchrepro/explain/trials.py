@@ -133,7 +133,7 @@ class Trials:
             raise UnavailableError(result.judgement.reason)
         if not result.reused:
             number = "again" if attempt else f"{len(self.results) + 1}/{self.budget}"
-            self.prober.store.progress.note(
+            self.prober.progress.note(
                 f"  [{number}] {side.label} with {count_of(len(mix), 'hunk')} in "
                 f"{count_of(len(files), 'file')} of {other.label}: {result.judgement.verdict}"
             )

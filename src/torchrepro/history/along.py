@@ -9,7 +9,7 @@ from torchrepro.probing.one_gpu_mode import in_one_gpu_mode
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.settings.case import Case
-from torchrepro.settings.reported import on_release
+from torchrepro.settings.from_issue import on_release
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks import axes, builds
 from torchrepro.stacks.axes import Axis, Point
@@ -20,7 +20,7 @@ from torchrepro.stacks.sources.index import nightly_index
 def check_axis(settings: Settings) -> None:
     if settings.other_axes > 1:
         raise UsageError("Only one thing can be bisected. Pin the others, as in NAME=PATH@COMMIT.")
-    if settings.torch_moves and settings.is_the_callers("stack"):
+    if settings.torch_moves and settings.is_set_by_user("stack"):
         raise UsageError(
             "torch is what is being searched, so it cannot be fixed too. Drop --torch, --stack, "
             "--wheel or --image, or add --package or --source."
@@ -48,28 +48,33 @@ def whole_axis(case: Case) -> Axis:
     return axis_of(case, None if case.settings.other_axes else releases()[0].version, None)
 
 
-def between(case: Case, good: Point | None, bad: Point | None) -> Case:
+def with_sides(case: Case, good: Point | None, bad: Point | None) -> Case:
     """The case with points of an axis as its sides. Raises UsageError if they will not do."""
     case = replace(case, good=good.stack if good else None, good_label=good.label if good else "")
     if bad:
         case = replace(
             case, request=case.request.on(bad.stack), label=bad.label, is_given_as_bad=True
         )
-        case.check_sides()
-    case.check_symptom()
+    case.check()
     return case
 
 
 def diagnose_along(prober: Prober, case: Case, axis: Axis) -> tuple[Diagnosis, Axis]:
     """In a GPU mode that suits the whole axis, which is then set up as the run that was judged."""
     stacks = [*axis.stacks, *filter(None, [case.good])]
-    found = diagnose(prober, case.asking(in_one_gpu_mode(prober, case.request, stacks)))
+    found = diagnose(prober, case.with_request(in_one_gpu_mode(prober, case.request, stacks)))
     if case.issue and not case.settings.other_axes:
         return found, _set_up_like(found.request, axis, case.settings.python)
     if found.was_compared and found.verdict == "reproduced":
         name, reason = found.request.symptom.name, found.judgement.reason
-        prober.store.progress.note(f"Symptom, from {case.label}: {name}; {reason}")
+        prober.progress.note(f"Symptom, from {case.label}: {name}; {reason}")
     return found, axis
+
+
+def gives_a_symptom(case: Case, found: Diagnosis) -> bool:
+    """The user's own words hold even where they did not show. A reading of a report does not."""
+    found.require_a_run()
+    return found.verdict == "reproduced" if case.issue else found.has_a_symptom
 
 
 def _set_up_like(request: Request, axis: Axis, python: str | None) -> Axis:

@@ -7,7 +7,7 @@ from torchrepro.issues import phrases
 from torchrepro.issues.passages import sentences_of
 from torchrepro.issues.snippets import printing
 from torchrepro.issues.statements import end_of_statement
-from torchrepro.source.syntax import parsed, tree_of
+from torchrepro.source.syntax import tree_of
 
 _VALUE = re.compile(
     r"(?<![\w.])(?:(?:tensor|array|torch\.Size|torch\.return_types\.\w+)\(|[\[(](?=[-\d\[(TFni])"
@@ -77,11 +77,7 @@ def without_chatter(output: str) -> str:
 
 def printing_its_last_value(code: str) -> str:
     """For code from a notebook, whose output is that of its last line."""
-    tree = parsed(code)
-    last = tree.body[-1] if tree and tree.body else None
-    if not isinstance(last, ast.Expr) or "print(" in code:
-        return code
-    return printing(code)
+    return code if "print(" in code else printing(code)
 
 
 def _value_in(comment: str) -> str:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchrepro.issues.statements import MOST_LINES, end_of_statement, is_code
+from torchrepro.source.pasted import ODD_SPACES
 from torchrepro.text import printable
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-_ODD_SPACES = str.maketrans(dict.fromkeys("\xa0\u2002\u2003\u2009\u202f", " ") | {"\u200b": ""})
 _COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
 _PRE = re.compile(
     r"<pre[^<>]*>\s*(?:<code[^<>]*>)?((?:(?!<pre).)*?)(?:</code>\s*)?</pre>"
@@ -46,7 +46,7 @@ class Passage:
 
 
 def passages_of(markdown: str) -> list[Passage]:
-    text = _with_plain_fences(printable(markdown).translate(_ODD_SPACES))
+    text = _with_plain_fences(printable(markdown).translate(ODD_SPACES))
     tokens = _parse(text)
     if (fenced := _with_loose_code_fenced(text, tokens)) != text:
         tokens = _parse(fenced)

@@ -15,7 +15,7 @@ from torchrepro.reproducers.tests import Tests
 
 
 def read_bug_report(target: Path | str, progress: Progress) -> Issue:
-    from torchrepro.issues.reading import read_issue  # slow to load, and most commands need none
+    from torchrepro.issues.understanding import read_issue  # slow to load, and seldom needed
 
     return read_issue(target, progress)
 

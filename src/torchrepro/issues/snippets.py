@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from torchrepro.issues.statements import MOST_LINES, end_of_statement, is_code, looks_like_code
-from torchrepro.source.syntax import parsed
+from torchrepro.source.pasted import wrap_expression
+from torchrepro.source.syntax import parsed, tree_of
 
 _OTHER_LANGUAGES = re.compile(r"c|cc|cpp|c\+\+|cuda|cmake|diff|patch|java|json|toml|dockerfile")
 _PROMPT = re.compile(r" *(?:>>>|In ?\[[\d ]*\]:|\(Pdb\)|ipdb>) ?")
@@ -76,16 +77,10 @@ def dissect(text: str, language: str) -> Snippet:
 
 def printing(statement: str) -> str:
     """A statement that ends in an expression, with that value printed as a session shows it."""
-    tree = parsed(statement)
-    last = tree.body[-1] if tree and tree.body else None
-    if not isinstance(last, ast.Expr) or ast.unparse(last).startswith("print("):
-        return statement
-    lines = [line.encode(errors="replace") for line in statement.split("\n")]
-    first, final, end = last.lineno - 1, (last.end_lineno or 1) - 1, last.end_col_offset
-    extra = isinstance(last.value, ast.Tuple)
-    lines[final] = lines[final][:end] + b"))" + b")" * extra + lines[final][end:]
-    start = last.col_offset
-    lines[first] = lines[first][:start] + b"print(repr(" + b"(" * extra + lines[first][start:]
+    lines = statement.encode(errors="replace").split(b"\n")
+    for last in tree_of(statement).body[-1:]:
+        is_a_tuple = isinstance(getattr(last, "value", None), ast.Tuple)
+        wrap_expression(lines, last, "print(repr(" + "(" * is_a_tuple, "))" + ")" * is_a_tuple)
     return b"\n".join(lines).decode()
 
 

@@ -4,16 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from torchrepro.errors import UsageError
 from torchrepro.issues import blame, complaints, outputs, phrases, shell
 from torchrepro.issues.assembly import Assembly, Piece, assemble
-from torchrepro.issues.issue import SCRIPT, Complaint, Issue, Versions
-from torchrepro.issues.origin import IssueText
+from torchrepro.issues.github import GitHub
+from torchrepro.issues.issue import SCRIPT, Complaint, Issue, Versions, is_url
+from torchrepro.issues.origin import IssueText, text_of_file
 from torchrepro.issues.passages import Passage, passages_of
 from torchrepro.issues.snippets import Snippet, dissect
 from torchrepro.issues.statements import MOST_LINES, is_code
 from torchrepro.issues.versions import is_same, mentions_in, versions_in
+from torchrepro.progress import Progress
 from torchrepro.source.idleness import why_nothing_runs
 from torchrepro.source.references import references
 from torchrepro.source.test_discovery import tests_never_run
@@ -29,6 +32,11 @@ _CHECKS_ITSELF = re.compile(
 _NOTEBOOK = re.compile(r"<ipython-input-|\bCell In ?\[\d|/ipykernel_\d|\bInput In \[\d")
 _NOT_OUTPUT = ("c", "cpp", "c++", "cuda", "diff", "patch")
 _ASK = "Ask its author for"
+
+
+def read_issue(target: Path | str, progress: Progress) -> Issue:
+    text = GitHub(progress).issue(str(target)) if is_url(target) else text_of_file(Path(target))
+    return understand(text)
 
 
 def understand(text: IssueText) -> Issue:

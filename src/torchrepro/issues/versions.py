@@ -80,46 +80,56 @@ def versions_in(text: str, passages: Sequence[Passage], uses_vision: bool = Fals
         for each in passages
         if not (each.is_block or phrases.is_a_wish("", each.heading))
     ]
-    mentions = [each for paragraph in prose for each in mentions_in(paragraph)]
-    good = [version for version, stance in mentions if stance > 0]
-    bad = [version for version, stance in mentions if stance < 0]
-    neutral = [version for version, stance in mentions if stance == 0]
-    stated = [found["version"] for pattern in _STATED for found in pattern.finditer(text)]
-    answers = [each.text for each in passages if re.search("(?i)version|environ", each.heading)]
-    stated += [found["version"] for found in map(_ALONE.match, answers) if found]
-    printed = _printed_versions(text)
-    stated += [printed["torch"]] if "torch" in printed else []
-    in_passing = [found["version"] for each in _IN_PASSING for found in each.finditer(text)]
-    # The environment is sometimes collected after going back to the release that works.
-    doubted = [each for each in good if not any(is_same(each, other) for other in bad)]
-    candidates = [*stated, *bad, *neutral, *in_passing]
-    believed = (each for each in candidates if not any(_is_exactly(each, g) for g in doubted))
-    torch = next(believed, None) or next(iter(stated), None)
-    torch = next((each for each in stated if torch and is_same(each, torch)), torch)
-    if torch and _is_a_build(torch):  # a release that has the bug too can be run as it is
-        torch = next((each for each in [*bad, *neutral] if _is_a_release(each, doubted)), torch)
-    torch = torch or _by_its_torchvision(text, answers if uses_vision else ())
-    torch = torch or _blamed_in_a_comment(passages)
-    others = [each for each in doubted if not torch or not _is_exactly(each, torch)]
+    torch, good, also_named = _torch_releases(text, prose, passages, uses_vision)
     python = min(_PYTHON.finditer(text), key=lambda each: "ersion" not in each[0], default=None)
     elsewhere = _ELSEWHERE.search(text)
     numpy = _NUMPY.findall("\n".join(prose))[:1]
+    packages = [*_LISTED.findall(text), *_printed_versions(text).items(), *numpy]
     return Versions(
         torch,
-        min(others, key=lambda each: _distance(each, torch or each), default=None),
+        good,
         python and (python[1] or python[2]),
-        {
-            canonicalize_name(name): version
-            for name, version in reversed([*_LISTED.findall(text), *printed.items(), *numpy])
-        },
+        {canonicalize_name(name): version for name, version in reversed(packages)},
         _gpus(text),
         next(filter(None, elsewhere.groups())) if elsewhere else "",
-        tuple(
-            each
-            for each in dict.fromkeys(candidates)
-            if not any(is_same(each, known) for known in [*doubted, torch or each])
-        ),
+        also_named,
     )
+
+
+def _torch_releases(
+    text: str, prose: Sequence[str], passages: Sequence[Passage], uses_vision: bool
+) -> tuple[str | None, str | None, tuple[str, ...]]:
+    """The one with the bug, the nearest that is said to work, and the others that are named."""
+    mentions = [each for paragraph in prose for each in mentions_in(paragraph)]
+    good, bad, neutral = ([v for v, stance in mentions if stance == each] for each in (1, -1, 0))
+    answers = [each.text for each in passages if re.search("(?i)version|environ", each.heading)]
+    stated = _stated_releases(text, answers)
+    in_passing = [found["version"] for each in _IN_PASSING for found in each.finditer(text)]
+    working = [each for each in good if not any(is_same(each, other) for other in bad)]
+    candidates = [*stated, *bad, *neutral, *in_passing]
+    torch = _likeliest(candidates, stated, [*bad, *neutral], working)
+    torch = torch or _by_its_torchvision(text, answers if uses_vision else ())
+    torch = torch or _blamed_in_a_comment(passages)
+    others = [each for each in working if not torch or not _is_exactly(each, torch)]
+    nearest = min(others, key=lambda each: _distance(each, torch or each), default=None)
+    also = (c for c in candidates if not any(is_same(c, known) for known in [*working, torch or c]))
+    return torch, nearest, tuple(dict.fromkeys(also))
+
+
+def _stated_releases(text: str, answers: Sequence[str]) -> list[str]:
+    stated = [found["version"] for pattern in _STATED for found in pattern.finditer(text)]
+    stated += [found["version"] for found in map(_ALONE.match, answers) if found]
+    return [*stated, *filter(None, [_printed_versions(text).get("torch")])]
+
+
+def _likeliest(named: list[str], stated: list[str], told: list[str], good: list[str]) -> str | None:
+    """The environment is sometimes collected after going back to the release that works."""
+    believed = (each for each in named if not any(_is_exactly(each, other) for other in good))
+    torch = next(believed, None) or next(iter(stated), None)
+    torch = next((each for each in stated if torch and is_same(each, torch)), torch)
+    if torch and _is_a_build(torch):  # a release that has the bug too can be run as it is
+        return next((each for each in told if _is_a_release(each, good)), torch)
+    return torch
 
 
 def is_same(one: str, other: str) -> bool:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Record
-from torchrepro.explain.explanation import DEFAULT_BUDGET, Explanation, PremiseError, explain
+from torchrepro.explain.explanation import Explanation, PremiseError, explain
 from torchrepro.explain.trials import references_in
 from torchrepro.labs.lab import Lab
 from torchrepro.labs.manifest import Timeline
@@ -40,9 +40,9 @@ def explain_edges(run: LabRun, within: list[Release]) -> Iterator[Explanation]:
             continue
         good, bad = (points[side.label] for side in sides)
         try:
-            found = explain(prober, request_of(run, timeline), good, bad, DEFAULT_BUDGET)
+            found = explain(prober, request_of(run, timeline), good, bad)
         except (PremiseError, UnavailableError) as error:
-            prober.store.progress.note(f"{timeline.id} could not be explained. {error}")
+            prober.progress.note(f"{timeline.id} could not be explained. {error}")
             continue
         evidence.add(each.record for each in (found.forward, found.reverse) if each and each.record)
         yield found

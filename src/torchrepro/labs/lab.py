@@ -73,19 +73,19 @@ class Lab:
         return load_script_or_issue(file_in(self.folder, name), Invocation()).text
 
     def case(
-        self, variant: Variant, flags: Settings | None = None, *, is_a_test: bool = False
+        self, variant: Variant, flags: Settings | None = None, *, own_keys_win: bool = False
     ) -> Case:
-        """If the variant `is_a_test`, what it sets for itself wins over the flags."""
+        """With `own_keys_win`, no flag undoes what the variant sets for itself."""
         if flags is not None:
-            return self._case(variant, flags, is_a_test)
+            return self._case(variant, flags, own_keys_win)
         if (key := variant.model_dump_json()) not in self._as_written:
-            self._as_written[key] = self._case(variant, Settings(), is_a_test=False)
+            self._as_written[key] = self._case(variant, Settings(), own_keys_win=False)
         return self._as_written[key]
 
-    def _case(self, variant: Variant, flags: Settings, is_a_test: bool) -> Case:
+    def _case(self, variant: Variant, flags: Settings, own_keys_win: bool) -> Case:
         whole = inheriting(self.manifest, variant)
         lab = from_manifest(whole, self.folder)
-        own = set_by(variant, lab) if is_a_test else Settings()
+        own = set_by(variant, lab) if own_keys_win else Settings()
         script = self._script(whole, merge({"lab": lab, "flags": flags, "experiment": own}))
         lab = replace(lab, packages=(*lab.packages, *script.installs.packages))
         layers: Layers = {"lab": lab, "flags": flags, "experiment": own}
@@ -137,7 +137,8 @@ def load_lab(folder: Path) -> Lab:
                 raise UsageError(f"{where}: the id {name!r} is taken. Choose another.")
         for variant in variants:
             try:
-                _check_symptom(lab, variant)
+                # One that names its own release may well test the good one.
+                lab.case(variant).check(sides_must_differ=variant.torch is None)
                 if isinstance(variant, Timeline) and not variant.package:
                     releases_between(variant.first, variant.last)
             except UsageError as error:
@@ -145,13 +146,6 @@ def load_lab(folder: Path) -> Lab:
     for name in filter(None, (manifest.fix, manifest.upstream_reproducer)):
         lab.source(name)
     return lab
-
-
-def _check_symptom(lab: Lab, variant: Variant) -> None:
-    case = lab.case(variant)
-    case.check_symptom()
-    if variant.torch is None:  # one that names its release may well test the good one
-        case.check_sides()
 
 
 def _edited(text: str, edits: dict[str, str], script: str) -> str:

@@ -14,7 +14,7 @@ from torchrepro.evidence.records import AddressOrder
 from torchrepro.gpus.modes import MAX_GPUS
 from torchrepro.text import decoded
 from torchrepro.verdicts.judge import Verdict
-from torchrepro.verdicts.symptoms.symptom import SymptomName
+from torchrepro.verdicts.symptoms import SymptomName
 
 FILENAME = "lab.toml"
 SIZE_LIMIT = 256_000

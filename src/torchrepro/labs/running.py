@@ -26,7 +26,7 @@ class LabRun:
     flags: Settings
 
     def case(self, variant: Variant) -> Case:
-        return self.lab.case(variant, self.flags, is_a_test=True)
+        return self.lab.case(variant, self.flags, own_keys_win=True)
 
     @property
     def replay(self) -> Replay:
@@ -48,7 +48,7 @@ class LabRun:
         diagnoses = diagnose_each(self.prober, [*to_run.values()])
         for experiment in experiments:
             yield known[experiment.id] or Finding(
-                experiment, self._carried_over(next(diagnoses), cases[experiment.id])
+                experiment, self._on_the_chosen_torch(next(diagnoses), cases[experiment.id])
             )
 
     def reported_script(self) -> Diagnosis:
@@ -72,13 +72,13 @@ class LabRun:
     def _on_its_own_torch(self, variant: Variant) -> Case:
         """With every flag but those that choose the stack."""
         stack = self.lab.case(variant).settings.stack
-        return self.lab.case(variant, replace(self.flags, stack=stack), is_a_test=True)
+        return self.lab.case(variant, replace(self.flags, stack=stack), own_keys_win=True)
 
     def _to_diagnose(self, experiment: Experiment, case: Case) -> Case:
         """Another torch is judged by the lab's own symptom, and not by whatever differs there."""
         return self._on_its_own_torch(experiment) if self.lab.case(experiment).good else case
 
-    def _carried_over(self, found: Diagnosis, case: Case) -> Diagnosis:
+    def _on_the_chosen_torch(self, found: Diagnosis, case: Case) -> Diagnosis:
         if found.record is None or found.request.stack == case.request.stack:
             return found
         if not found.has_a_symptom:
@@ -105,7 +105,7 @@ class LabRun:
             return None if mode is None and self._has_a_card() else NEEDS_A_CARD
         if own_mode and mode and mode != own_mode:
             return f"it needs GPU mode {own_mode}"
-        if settings.is_the_callers("stack") and experiment.torch and not experiment.needs_card:
+        if settings.is_set_by_user("stack") and experiment.torch and not experiment.needs_card:
             return f"it is about torch {experiment.torch}"
         return None
 

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -24,8 +25,18 @@ _NO_FAILURE: set[int] = {
 _CRASHES: set[int] = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 
 
+_Line = TypeVar("_Line", bound=Data)
+
+
+def lines_of(kind: type[_Line], log: str) -> Iterator[_Line]:
+    """The script can write to a log too, so nothing in it is relied on to parse."""
+    for line in log.split("\n"):
+        with suppress(ValidationError):
+            yield kind.model_validate_json(line)
+
+
 class Note(Data):
-    """A line of the log. The script can write there too, so nothing in it is relied on to parse."""
+    """A line of the log."""
 
     note: str = ""
     what: str = ""
@@ -44,14 +55,6 @@ class Note(Data):
 class Notes:
     lines: Sequence[Note]
     clean: Callable[[str], str]
-
-    @staticmethod
-    def parse(log: str, clean: Callable[[str], str]) -> "Notes":
-        lines = []
-        for line in log.splitlines():
-            with suppress(ValidationError):
-                lines.append(Note.model_validate_json(line))
-        return Notes(lines, clean)
 
     def children(self, orphans: Sequence[Note]) -> tuple[Child, ...]:
         commands = {each.pid: each.command for each in [*orphans, *self._of("child")]}

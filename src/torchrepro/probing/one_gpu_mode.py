@@ -48,5 +48,5 @@ def _with_one_mode(prober: Prober, request: Request, stacks: Sequence[StackSpec]
     except UnavailableError as error:
         mode = "virtual"
         if shutil.which("nvidia-smi"):
-            prober.store.progress.note(f"Using virtual GPUs throughout. {error}")
+            prober.progress.note(f"Using virtual GPUs throughout. {error}")
     return replace(request, gpus=replace(gpus, mode=mode))

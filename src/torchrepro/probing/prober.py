@@ -2,10 +2,13 @@
 
 import math
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
+from typing import Self
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.failures import ending
@@ -14,11 +17,14 @@ from torchrepro.evidence.storage import Evidence
 from torchrepro.gpus.cards import Card, chosen_cards
 from torchrepro.gpus.modes import GpuPlan, GpuRequest, card_plan, cardless_plan
 from torchrepro.probing.compilers import toolchain_for, with_our_toolchain
-from torchrepro.probing.executors.in_turn import InTurn
-from torchrepro.probing.executors.protocol import Executor, Remote
+from torchrepro.probing.executors.executor import Executor
+from torchrepro.probing.executors.protocol import Remote
+from torchrepro.probing.executors.slots import Slots
+from torchrepro.probing.executors.this_machine import perform_here
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.request import Request
 from torchrepro.probing.staging import Stage, needs_full_stack, staged
+from torchrepro.progress import Progress
 from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.reproducers.surroundings import is_withheld
@@ -50,6 +56,10 @@ class Result:
         return Result(undecided(Doubt(DoubtKind.NOT_RUN, why)))
 
 
+class TimeSpentError(Exception):
+    pass
+
+
 @dataclass
 class Prober:
     store: Store
@@ -57,11 +67,12 @@ class Prober:
     evidence: Evidence | None = None
     timeout: float = DEFAULT_TIMEOUT
     fresh: bool = False
-    executor: Executor | None = None  # by default, in turn on the runner
+    executor: Executor | None = None  # by default, one probe at a time on the runner
+    deadline: float = math.inf  # by time.monotonic
+    given: dict[str, Record] = field(default_factory=dict)  # every record that it gave, by key
+    _has_run: bool = False
     _control_failures: dict[tuple[str, GpuPlan], str | None] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
-    _seen_compiling: set[str] = field(default_factory=set)  # scripts, by digest
-    _unstored: list[Record] = field(default_factory=list)  # its runs that no evidence file holds
 
     def run(
         self, request: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
@@ -91,8 +102,7 @@ class Prober:
             is_kept = not record.observation.out_of_memory or watch.VARIABLE in request.script.env
             if self.evidence and not reused and is_kept:
                 self.evidence.add([record])
-            elif not reused:
-                self._unstored.append(record)
+            self.given[record.setup.key] = record
             yield Result(self.judge(request, record), record, reused)
 
     def judge(self, request: Request, *runs: Record) -> Judgement:
@@ -100,12 +110,20 @@ class Prober:
         return request.judge(runs, self._records_at_hand())
 
     @property
+    def progress(self) -> Progress:
+        return self.store.progress
+
+    @property
     def executing(self) -> Executor:
-        return self.executor or InTurn(self.store, self.runner)
+        return self.executor or Executor(partial(perform_here, self.store, self.runner), Slots(1))
+
+    def until(self, deadline: float) -> Self:
+        """Past it, only a first probe starts. Stored ones are free, so a retry gets further."""
+        return replace(self, deadline=deadline, _has_run=False)
 
     def expect(self, attempts: Iterable[tuple[Request, int]]) -> None:
         """Start early on the runs that will probably be asked for next, the surest first."""
-        if (width := self.executing.width) > 1:
+        if (width := self.executing.width) > 1 and time.monotonic() < self.deadline:
             planned = (self._stored_or_planned(*each) for each in islice(attempts, 4 * width))
             to_run = (each for each in planned if isinstance(each, Probe))
             self.executing.expect([*islice(to_run, width + 1)])
@@ -160,7 +178,7 @@ class Prober:
         return staged(self.runner, stack, gpus, self.store)
 
     def _records_at_hand(self) -> Iterator[Record]:
-        yield from self._unstored
+        yield from self.given.values()
         yield from self.evidence.records() if self.evidence else ()
 
     def _probe(self, request: Request, stack: Stack, gpus: GpuPlan) -> Probe:
@@ -217,19 +235,15 @@ class Prober:
         if planned.toolchain:
             return False
         script = planned.reproducer.info.digest
-        setups = (each.setup for each in self.evidence.records()) if self.evidence else ()
-        return script in self._seen_compiling or any(
-            each.script.digest == script and each.toolchain and each.toolchain.lock
-            for each in setups
-        )
+        setups = (each.setup for each in self._records_at_hand())
+        return any(s.script.digest == script and s.toolchain and s.toolchain.lock for s in setups)
 
     def _again_with_a_compiler(
         self, planned: Probe, on_start: Callable[[], None]
     ) -> Record | UnavailableError:
         """The run that lacked one is not stored: it says nothing about the script."""
-        script = planned.reproducer
-        self.say_once(f"{script.name} looked for a compiler, so it is run again with one.")
-        self._seen_compiling.add(script.info.digest)
+        name = planned.reproducer.name
+        self.say_once(f"{name} looked for a compiler, so it is run again with one.")
         return next(self._execute([with_our_toolchain(planned)], on_start))
 
     def _stored(self, planned: Probe) -> Record | None:
@@ -246,7 +260,16 @@ class Prober:
     def _execute(
         self, probes: Sequence[Probe], on_start: Callable[[], None] = lambda: None
     ) -> Iterator[Record | UnavailableError]:
-        return self.executing.run(probes, on_start)
+        if self.deadline == math.inf:
+            yield from self.executing.run(probes, on_start)
+            return
+        if probes[1:] and time.monotonic() < self.deadline:
+            self.executing.expect(probes)
+        for probe in probes:
+            if self._has_run and time.monotonic() > self.deadline:
+                raise TimeSpentError
+            self._has_run = True
+            yield from self.executing.run([probe], on_start)
 
     def _run_control(self, spec: StackSpec, stack: Stack, plan: GpuPlan) -> None:
         key = (stack.info.lock, plan)

@@ -13,7 +13,7 @@ from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised, R
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.evidence.tracebacks import without_library_source, without_source
 from torchrepro.gpus.facts import layer_facts
-from torchrepro.probing.notes import Note, Notes, signal_name
+from torchrepro.probing.notes import Note, Notes, lines_of, signal_name
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.value_checks import first_value_check
@@ -67,7 +67,7 @@ def observation_from(
         text = _WATCHERS_FRAME.sub("", text) if "/inside/startup/" in text else text
         return without_library_source(scrubbed(printable(text), own_paths))
 
-    notes = Notes.parse(reply.notes, clean)
+    notes = Notes([*lines_of(Note, reply.notes)], clean)
     raised = notes.cleaned(ending.exception) if reply.exit_code != 0 else None
     printed, facts = _split_facts(clean(reply.output))
     lines = (line.partition(" ") for line in dict.fromkeys(clean(reply.events).splitlines()))

@@ -2,22 +2,21 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeVar
 
-from pydantic import FiniteFloat, ValidationError
+from pydantic import FiniteFloat
 
 from torchrepro.evidence.records import Cost, Data, Printed, Stall, Standing
 from torchrepro.evidence.redaction import without_pythons_folder
 from torchrepro.evidence.tracebacks import frames
+from torchrepro.probing.notes import lines_of
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.syntax import statements_around
 from torchrepro.text import one_line
 
 Clean = Callable[[str], str]
-_Line = TypeVar("_Line", bound=Data)
 _THREAD = re.compile(r"^(?:Current thread|Thread) 0x.*\n", re.MULTILINE)
 _LOG_LIMIT = 1024 * 1024  # the supervisor reads no more
 
@@ -44,7 +43,7 @@ class _Process(Data):
 
 def watched_parts(printed: str, costs: str, clean: Clean, script: Reproducer) -> dict[str, object]:
     """By their names in an observation."""
-    prints, processes = list(_lines(_Print, printed)), list(_lines(_Process, costs))
+    prints, processes = list(lines_of(_Print, printed)), list(lines_of(_Process, costs))
     rest = "unknown" if len(printed) >= _LOG_LIMIT else "".join(each.rest for each in processes)
     return {
         "printed": _printed(prints, clean, script),
@@ -81,13 +80,6 @@ def cleaned_stall(stall: Stall, clean: Clean, script: Reproducer) -> Stall:
     return stall.model_copy(
         update={"processes": processes, "place": place, "statement": statement, "within": within}
     )
-
-
-def _lines(kind: type[_Line], log: str) -> Iterator[_Line]:
-    """The script can write to these logs too, so nothing in them is relied on to parse."""
-    for line in log.split("\n"):
-        with suppress(ValidationError):
-            yield kind.model_validate_json(line)
 
 
 def _printed(prints: list[_Print], clean: Clean, script: Reproducer) -> tuple[Printed, ...]:

@@ -8,7 +8,7 @@ from torchrepro.history.history import History
 from torchrepro.report import setups
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import code, plain, table
-from torchrepro.report.page import CommandLine, Shown, page
+from torchrepro.report.page import CommandLine, page
 from torchrepro.report.picture import MOST_COLUMNS, Lane, timeline_svg
 from torchrepro.search.edges import Edges, flake_rate, runs_to_trust_absence, transitions
 from torchrepro.text import count_of, one_line
@@ -82,21 +82,17 @@ def markdown(
     explanations: Sequence[str] = (),
 ) -> str:
     runs, first_bad = history.records_by_label, [each.first_bad for each in history.stretches[:1]]
-    records = [record for each in runs.values() for record in each]
-    shown = Shown(
+
+    return page(
+        "bisect.md.j2",
+        command,
         history.request,
         history.record_at(first_bad[0]) if first_bad else None,
         runs,
         plot_name(history, picture_name),
-    )
-    return page(
-        "bisect.md.j2",
-        shown,
-        command,
-        records,
         sentence=Sentences(history).whole,
         cautions=cautions,
-        how=setups.modes_used(records),
+        how=setups.modes_used(record for each in runs.values() for record in each),
         picture=picture_name,
         edges=edge_table(history),
         points=point_table(history),

@@ -5,7 +5,7 @@ from torchrepro.explain.explanation import Explanation
 from torchrepro.probing.prober import Result
 from torchrepro.report import setups
 from torchrepro.report.markdown import code, plain, render, table
-from torchrepro.report.page import CommandLine, Shown, page
+from torchrepro.report.page import CommandLine, page
 from torchrepro.text import count_of
 
 
@@ -71,5 +71,5 @@ def section(found: Explanation, link: str | None, *, heading: bool = True) -> st
 def markdown(
     found: Explanation, link: str | None, diagnosis: Diagnosis, command: CommandLine
 ) -> str:
-    shown = Shown(diagnosis.request, found.baseline[0].record, diagnosis.samples)
-    return page("explain.md.j2", shown, command, section=section(found, link, heading=False))
+    shown = diagnosis.request, found.baseline[0].record, diagnosis.samples
+    return page("explain.md.j2", command, *shown, section=section(found, link, heading=False))

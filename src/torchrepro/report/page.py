@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Record
 from torchrepro.evidence.redaction import scrubbed
@@ -33,33 +34,24 @@ class CommandLine:
         return replace(self, words=(*self.words, *pins))
 
 
-@dataclass(frozen=True)
-class Shown:
-    """The bug, as a page shows it."""
-
-    request: Request
-    record: Record | None  # the run whose traceback and output are quoted
-    runs: symptom_report.Runs = field(default_factory=dict)  # for a table of costs
-    plot: str | None = None  # the file that plots those
-
-
 def page(
     template: str,
-    shown: Shown,
     command: CommandLine,
-    records: Sequence[Record] = (),
+    request: Request,
+    record: Record | None,
+    runs: symptom_report.Runs,
+    plot: str | None = None,
     **answer: object,
 ) -> str:
-    """The `template` extends page.md.j2. `records` are all runs that the answer rests on."""
-    request, record = shown.request, shown.record
-    records = records or [*filter(None, [record])]
+    """The `template` extends page.md.j2, which quotes the `record`. `plot` shows the `runs`."""
+    records = [*filter(None, [record]), *(each for side in runs.values() for each in side)]
     raised = record and failures.failure(record.observation)
     output = record.observation.output.strip().split("\n")[-_OUTPUT_LINES:] if record else []
     sources = _sources_that_ran(request.script, records)
     return fitted(
         template,
         name=request.script.name,
-        symptom=symptom_report.section(request, record, shown.runs, shown.plot),
+        symptom=symptom_report.section(request, record, runs, plot),
         traceback=raised and tracebacks.trimmed(raised.traceback),
         output="\n".join(line[:500] for line in output),
         stack=record and setups.stack_table(record),
@@ -72,6 +64,12 @@ def page(
         command=str(command.with_models(record.setup.models if record else ())),
         **answer,
     )
+
+
+def page_of_a_run(found: Diagnosis, command: CommandLine, plot: str | None = None) -> str:
+    assert found.record
+    shown, where = (found.request, found.record, found.samples), setups.where(found.record)
+    return page("script.md.j2", command, *shown, plot, found=found, where=where)
 
 
 def _sources_that_ran(script: Reproducer, records: Sequence[Record]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from torchrepro.explain.explanation import Explanation
 from torchrepro.report import bisect_report, explain_report, setups, understood
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import code, plain, table
-from torchrepro.report.page import CommandLine, Shown, page
+from torchrepro.report.page import CommandLine, page
 from torchrepro.text import count_of, one_line
 from torchrepro.triage.compile_stages import UNCOMPILED, Stages
 from torchrepro.triage.steps import Triage
@@ -51,8 +51,10 @@ def markdown(triage: Triage, command: CommandLine, more_cautions: Sequence[str])
     confirmed = [each.record for each in shrunk.confirmation if each.record] if shrunk else []
     return page(
         "triage.md.j2",
-        Shown(diagnosis.request, diagnosis.record, runs),
         command,
+        diagnosis.request,
+        diagnosis.record,
+        runs,
         verdict=verdict,
         where=where,
         reason=reason,

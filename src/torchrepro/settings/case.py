@@ -11,7 +11,7 @@ from torchrepro.reproducers.requirements import Requirements
 from torchrepro.settings.inferred import from_script, with_inferences_noted
 from torchrepro.settings.listed import from_requirements
 from torchrepro.settings.parsing import stack_named_good
-from torchrepro.settings.settings import Layers, Origin, Settings, merge
+from torchrepro.settings.settings import USERS_OWN, Layers, Settings, merge
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.signatures import Signature
@@ -43,61 +43,40 @@ class Case:
     def tolerance(self) -> float:
         return DEFAULT_TOLERANCE if self.settings.tolerance is None else self.settings.tolerance
 
-    def asking(self, request: Request) -> "Case":
+    def with_request(self, request: Request) -> "Case":
         return replace(self, request=request)
 
-    def check_symptom(self) -> None:
+    def check(self, *, sides_must_differ: bool = True) -> None:
         """Raises UsageError unless the symptom can be looked for with what was given."""
-        symptom, in_a_lab = self.settings.symptom, self._is_from_a_lab("symptom")
-        if self.settings.match and symptom not in (None, "error"):
-            words = "`match`" if self._is_from_a_lab("match") else "--match"
-            other = "it looks for" if in_a_lab else "--symptom says"
-            raise UsageError(f"{words} gives an error's words, and {other} {symptom}. Drop one.")
-        if symptom in ("output", "time", "memory") and self.good is None:
-            cure = 'Add one, as in good = "1.4".' if in_a_lab else "Name one with --good."
-            raise UsageError(f"The {symptom} is judged against a release that works. {cure}")
-
-    def check_sides(self) -> None:
-        """Raises UsageError if the good side is the very one that is to be tested."""
-        good, is_same_label = self.good, self.label == self.good_label
-        if good is None or good.torch != self.request.stack.torch or not is_same_label:
-            return
-        if self.label:
-            same = "the same" if self.settings.other_axes else "the same release"
-            raise UsageError(f"--good and --bad are {same}, {self.label}. Give two.")
-        if self._is_from_a_lab("good"):
-            raise UsageError("`good` and `torch` are the same release. Give two.")
-        raise UsageError(
-            f"{good.title} is both the one to test and the good one. Give --torch the release "
-            "with the bug, and --good one without."
-        )
-
-    def _is_from_a_lab(self, name: str) -> bool:
-        return self.settings.origins.get(name) in ("lab", "experiment")
+        settings, good, symptom = self.settings, self.good, self.settings.symptom
+        if settings.match and symptom not in (None, "error"):
+            words = f"{settings.as_written('match')} gives an error's words"
+            raise UsageError(f"{words}, and the symptom is said to be {symptom}. Drop one.")
+        if symptom in ("output", "time", "memory") and good is None:
+            flag = "--good" if settings.is_set_by_user("symptom") else 'good = "VERSION"'
+            raise UsageError(f"The {symptom} is judged against a release that works. Add {flag}.")
+        is_same = good and (good.torch, self.good_label) == (self.request.stack.torch, self.label)
+        if good and is_same and sides_must_differ:
+            raise UsageError(
+                f"The good and the bad side are the same release, {self.label or good.title}. "
+                f"Give {settings.as_written('good')} one without the bug."
+            )
 
 
 def case_of(name: str, script: Reproducer, layers: Layers, found: Requirements) -> Case:
     """Adds the layers that depend on the others: `found`, and what is inferred from the script."""
     flags = layers.get("flags", Settings())
     settings, noted = _completed(script, {**layers, "listed": from_requirements(found, flags)})
-    if (
-        settings.tolerance is not None
-        and settings.is_the_callers("tolerance")
-        and not settings.good
-    ):
+    if settings.is_set_by_user("tolerance") and not settings.good:
         raise UsageError("--tolerance is for comparing with a release that works. Add --good.")
-    symptom = ErrorSymptom(Signature(settings.match or ()))
-    request = Request(
-        noted, stack_of(settings), gpus_of(settings), symptom, bool(settings.ignore_values)
-    )
+    symptom, ignore_values = ErrorSymptom(Signature(settings.match or ())), settings.ignore_values
+    request = Request(noted, stack_of(settings), gpus_of(settings), symptom, bool(ignore_values))
     if not settings.good or settings.searching:
         return Case(name, settings, request)
     good = stack_named_good(settings.good, beside_an_image=bool(request.stack.image))
     lifted = Settings(packages=tuple(found.for_another_torch()[0]))
-    on_good, _ = _completed(
-        script, {**layers, "listed": lifted, "flags": replace(flags, stack=good)}
-    )
-    return Case(name, settings, request, stack_of(on_good))
+    on_good: Layers = {**layers, "listed": lifted, "flags": replace(flags, stack=good)}
+    return Case(name, settings, request, stack_of(_completed(script, on_good)[0]))
 
 
 def invocation_of(settings: Settings) -> Invocation:
@@ -114,7 +93,7 @@ def invocation_of(settings: Settings) -> Invocation:
 
 def stack_of(settings: Settings) -> StackSpec:
     assert settings.stack
-    is_replaced = "apex" in settings.provided and not settings.is_the_callers("apex")
+    is_replaced = "apex" in settings.provided and not settings.is_set_by_user("apex")
     return replace(
         settings.stack,
         apex=(None if is_replaced else settings.apex) or settings.stack.apex,
@@ -148,22 +127,16 @@ def require_gpu_count(settings: Settings) -> None:
 
 def _completed(script: Reproducer, layers: Layers) -> tuple[Settings, Reproducer]:
     stated = merge(layers)
-    if stated.stack and (stated.stack.is_the_hosts or stated.stack.image):
-        stated = merge(layers := _with_only_the_callers_packages(layers))
+    if stated.stack and (stated.stack.is_host or stated.stack.image):
+        stated = merge(layers := _with_only_the_users_packages(layers))
     inferred = from_script(script, stated)
     return merge({**layers, "inferred": inferred}), with_inferences_noted(script, inferred, stated)
 
 
-def _with_only_the_callers_packages(layers: Layers) -> Layers:
+def _with_only_the_users_packages(layers: Layers) -> Layers:
     """The host and an image bring their own packages, and there may be no network."""
-    kept: dict[Origin, Settings] = {
-        origin: layer if origin in ("listed", "flags") else replace(layer, packages=())
-        for origin, layer in layers.items()
-    }
-    dropped = [each for each in merge(layers).packages if each not in merge(kept).packages]
-    said = [f"This stack brings its own packages, so {', '.join(dropped)} is not added."]
-    flags = kept["flags"]
-    cautions = (*flags.cautions, *(said if dropped else ()))
-    return kept | {
-        "flags": replace(flags, no_infer=(*flags.no_infer, "packages"), cautions=cautions)
-    }
+    kept = {o: each if o in USERS_OWN else replace(each, packages=()) for o, each in layers.items()}
+    dropped = ", ".join(each for each in merge(layers).packages if each not in merge(kept).packages)
+    said = [f"This stack brings its own packages, so {dropped} is not added."] if dropped else []
+    flags = replace(kept["flags"], no_infer=(*kept["flags"].no_infer, "packages"))
+    return kept | {"flags": replace(flags, cautions=(*flags.cautions, *said))}

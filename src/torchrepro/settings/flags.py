@@ -28,6 +28,10 @@ def from_flags(
     if isinstance(args, str):
         raise UsageError(f"args is a list of words. Write args={args.split()!r}.")
     given = {name: v for name, v in options.items() if v is not None and v is not False}
+    if not searching and (bad := given.pop("bad", None)):
+        if given.get("torch"):
+            raise UsageError("--bad and --torch both name the release with the bug. Give one.")
+        given["torch"] = bad
     _refuse_clashes(given)
     sources, models = listed(given.pop("source", ())), listed(given.pop("model", ()))
     stack = _chosen_stack({name: given.pop(name) for name in _CHOOSE_THE_STACK if name in given})

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
+from torchrepro.verdicts.symptoms import SymptomName
+
 Words = str | Sequence[str]  # a flag that may be repeated
 Variables = Words | Mapping[str, str]
 Where = Path | str
@@ -92,7 +94,7 @@ class SymptomOptions(TypedDict, total=False):
         str | None, _version("A release that works, older or newer. What differs is the bug.")
     ]
     symptom: Annotated[
-        Literal["error", "output", "hang", "time", "memory"] | None,
+        SymptomName | None,
         Flag("Look only for this. Default with --good: the strongest difference."),
     ]
     tolerance: Annotated[
@@ -149,9 +151,12 @@ class AxisOptions(ProbeOptions, total=False):
     ]
 
 
-class BisectOptions(AxisOptions, total=False):
+class RangeOptions(TypedDict, total=False):
     first: Annotated[str | None, _version("The oldest to try.", "--from")]
     last: Annotated[str | None, _version("The newest to try.", "--to")]
+
+
+class BisectOptions(AxisOptions, RangeOptions, total=False):
     bad: Annotated[str | None, _version("One that has the bug.")]
     all: Annotated[bool, Flag("Probe every one.")]
     repeat: Annotated[int | None, Flag("Runs of each, for a rare bug.", "N", within=(1, 1000))]
@@ -169,9 +174,7 @@ class ShrinkOptions(ProbeOptions, total=False):
     ]
 
 
-class TriageOptions(ProbeOptions, total=False):
-    first: Annotated[str | None, _version("The oldest to try.", "--from")]
-    last: Annotated[str | None, _version("The newest to try.", "--to")]
+class TriageOptions(ProbeOptions, RangeOptions, total=False):
     minutes: Annotated[
         float | None, Flag("For each step. Default: 10 to 45, by step.", "N", within=(0.01, 1e4))
     ]

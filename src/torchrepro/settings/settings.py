@@ -11,12 +11,13 @@ from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.models import Model
 from torchrepro.stacks.overlays import Overlay
 from torchrepro.stacks.stack import StackSpec
-from torchrepro.verdicts.symptoms.symptom import SymptomName
+from torchrepro.verdicts.symptoms import SymptomName
 
 Origin = Literal["inferred", "issue", "lab", "listed", "flags", "experiment"]
 # A later origin wins. "listed" is a requirements file, or a notebook's installs. What an experiment
 # sets for itself is the very thing that it tests, so no flag undoes that.
 PRECEDENCE: tuple[Origin, ...] = ("inferred", "issue", "lab", "listed", "flags", "experiment")
+USERS_OWN: tuple[Origin, ...] = ("listed", "flags")
 
 
 def _adding_up(name_of: Callable[[Any], object] = lambda item: item) -> Any:
@@ -99,9 +100,13 @@ class Settings:
     cautions: tuple[str, ...] = _adding_up()  # whatever was not taken as it stands
     origins: Mapping[str, Origin] = field(default_factory=dict)  # by field; `merge` fills it in
 
-    def is_the_callers(self, name: str) -> bool:
+    def is_set_by_user(self, name: str) -> bool:
         """Whether a flag set the field, or a file of requirements that the caller brought."""
-        return self.origins.get(name) in ("listed", "flags")
+        return self.origins.get(name) in USERS_OWN
+
+    def as_written(self, name: str) -> str:
+        """For a message about a field: its flag, or its key if a lab set it."""
+        return f"--{name}" if self.is_set_by_user(name) else f"`{name}`"
 
     @property
     def other_axes(self) -> int:

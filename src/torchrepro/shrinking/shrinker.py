@@ -4,17 +4,17 @@ import json
 import math
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.evidence.records import Record
 from torchrepro.evidence.storage import SUFFIX, Evidence
-from torchrepro.probing.executors.protocol import Executor, Remote
-from torchrepro.probing.executors.side_by_side import SideBySide
+from torchrepro.probing.executors.executor import Executor
+from torchrepro.probing.executors.protocol import Remote
 from torchrepro.probing.executors.slots import shared_slots
-from torchrepro.probing.executors.timed import Timed, TimeSpentError
-from torchrepro.probing.prober import Prober, Result
+from torchrepro.probing.prober import Prober, Result, TimeSpentError
 from torchrepro.probing.request import Request
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.shrinking import edits
@@ -52,18 +52,6 @@ class Shrunk:
     kept_its_check: bool  # see Criterion.protected
 
 
-@dataclass
-class _Counting(Prober):
-    keys: set[str] = field(default_factory=set)  # of the probes that it was asked for
-
-    def run(
-        self, request: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
-    ) -> Result:
-        result = super().run(request, attempt, on_start)
-        self.keys.update([result.record.setup.key] if result.record else [])
-        return result
-
-
 def check(script: Reproducer) -> None:
     source = script.files[script.name]
     if len(source) > SIZE_LIMIT:
@@ -86,8 +74,8 @@ class _Shrinker:
     def __init__(self, prober: Prober, criterion: Criterion, deadline: float) -> None:
         self._criterion, self._deadline = criterion, deadline
         self._hasty = replace(criterion, request=_less_patient(criterion))
-        self._prober = _Counting(**vars(prober))
-        self._forked: set[str] = set()
+        self._prober = replace(prober, given={})
+        self._forked: dict[str, Record] = {}
         self._drafts = [criterion.original]  # each one held in a trial
 
     def run(self) -> Shrunk:
@@ -103,7 +91,7 @@ class _Shrinker:
             self._drafts[-1].source.decode(errors="replace"),
             self._drafts[-1].lines,
             self._drafts[0].lines,
-            len(prober.keys) + len(self._forked),
+            len(prober.given) + len(self._forked),
             len(self._forked),
             confirmation,
             is_minimal and self._drafts[-1] is last,
@@ -120,13 +108,13 @@ class _Shrinker:
         slots = shared_slots(prober.executing.width)
         with (
             Warm(prober.store, prober.runner, modules) as warm,
-            closing(SideBySide(warm.perform, slots, prober.executor)) as forks,
+            closing(Executor(warm.perform, slots, prober.executor)) as forks,
         ):
-            trials = replace(self._for_trials(forks), keys=self._forked)
+            trials = replace(self._for_trials(forks), given=self._forked)
             if prober.evidence:  # apart, so that no other command takes a fork for a probe
                 path = prober.evidence.path
                 name = path.name.removesuffix(SUFFIX) + ".trials.jsonl"
-                trials.evidence = Evidence(path.with_name(name), prober.store.progress)
+                trials.evidence = Evidence(path.with_name(name), prober.progress)
             if shows_the_bug := self._hasty.test(trials, self._drafts[0]):
                 self._reduce(self._hasty, trials, _EDITORS)
         if shows_the_bug:
@@ -135,14 +123,12 @@ class _Shrinker:
             self._go_back_until_confirmed()
             if self._drafts[-1] is last:
                 return True
-        prober.store.progress.note("A fork behaves otherwise here, so each trial starts anew.")
+        prober.progress.note("A fork behaves otherwise here, so each trial starts anew.")
         return False
 
     def _drop_imports(self) -> None:
         """A fork has every module loaded, so only a new process can tell which are needed."""
-        prober = self._prober
-        timed = Timed(prober.executing, self._deadline)
-        self._reduce(self._criterion, replace(prober, executor=timed), [edits.imports])
+        self._reduce(self._criterion, self._prober.until(self._deadline), [edits.imports])
 
     def _go_back_until_confirmed(self) -> list[Result]:
         while not (confirmation := self._criterion.test(self._prober, self._drafts[-1])):
@@ -174,13 +160,13 @@ class _Shrinker:
             self._drafts[-1], editors, holds, self._criterion.protected, expect
         ):
             if draft.lines < self._drafts[-1].lines:
-                self._prober.store.progress.note(f"  {count_of(draft.lines, 'line')}")
+                self._prober.progress.note(f"  {count_of(draft.lines, 'line')}")
             self._drafts.append(draft)
 
-    def _for_trials(self, executor: Executor) -> _Counting:
+    def _for_trials(self, executor: Executor) -> Prober:
         limit = _rounded_up(4 * self._criterion.record.observation.seconds, _LEAST_LIMIT)
-        timed = Timed(executor, self._deadline)
-        return replace(self._prober, executor=timed, timeout=min(limit, self._prober.timeout))
+        prober = self._prober.until(self._deadline)
+        return replace(prober, executor=executor, timeout=min(limit, prober.timeout))
 
 
 def _less_patient(criterion: Criterion) -> Request:

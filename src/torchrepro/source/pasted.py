@@ -4,13 +4,11 @@ import ast
 import re
 import textwrap
 
-from torchrepro.source.syntax import parsed
+from torchrepro.source.syntax import parsed, tree_of
 
 _FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*).*\n((?:.*\n)*?)[ \t]*(?:\1.*$|\Z)", re.M)
 _PROMPT = re.compile(r"[ \t]*(?:(>>>|In ?\[[\d ]*\]:)|\.\.\.:?)(?: |$)")
-_LOOKS_LIKE_A_SPACE = str.maketrans(
-    dict.fromkeys("\xa0\u2002\u2003\u2009\u202f", " ") | {"\u200b": ""}
-)
+ODD_SPACES = str.maketrans(dict.fromkeys("\xa0\u2002\u2003\u2009\u202f", " ") | {"\u200b": ""})
 _ECHO = "__import__('sys').displayhook"
 
 
@@ -18,7 +16,7 @@ def as_python(source: bytes) -> bytes:
     """Valid Python is left exactly as it is."""
     if parsed(source) is not None:
         return source
-    text = source.decode(errors="surrogateescape").translate(_LOOKS_LIKE_A_SPACE)
+    text = source.decode(errors="surrogateescape").translate(ODD_SPACES)
     fenced = (
         _FENCED.findall(text.rstrip("\n") + "\n")
         if re.match(r"\s*(```|~~~)", text) or _is_prose(text)
@@ -34,17 +32,21 @@ def as_python(source: bytes) -> bytes:
 
 def echoing(code: str, *, every: bool) -> str:
     """With the values that a session shows: of `every` expression, or of a cell's last."""
-    tree = parsed(code)
-    lines = [line.encode(errors="replace") for line in code.split("\n")]
-    for node in reversed(tree.body if tree and every else tree.body[-1:] if tree else []):
-        is_print = isinstance(node, ast.Expr) and ast.unparse(node).startswith("print(")
-        if isinstance(node, ast.Expr) and not is_print and node.end_lineno:
-            first, last, end = node.lineno - 1, node.end_lineno - 1, node.end_col_offset
-            if lines[last][end:].strip() != b";":  # which keeps a notebook from showing it
-                lines[last] = lines[last][:end] + b"))" + lines[last][end:]
-                start = node.col_offset
-                lines[first] = lines[first][:start] + f"{_ECHO}((".encode() + lines[first][start:]
+    body, lines = tree_of(code).body, code.encode(errors="replace").split(b"\n")
+    for node in reversed(body if every else body[-1:]):
+        # A semicolon keeps a notebook from showing it.
+        if lines[(node.end_lineno or 1) - 1][node.end_col_offset :].strip() != b";":
+            wrap_expression(lines, node, f"{_ECHO}((", "))")
     return b"\n".join(lines).decode()
+
+
+def wrap_expression(lines: list[bytes], node: ast.stmt, opening: str, closing: str) -> None:
+    """Changes the `lines` that hold the statement, if it is an expression and no print."""
+    if isinstance(node, ast.Expr) and not ast.unparse(node).startswith("print("):
+        first, start = node.lineno - 1, node.col_offset
+        last, end = (node.end_lineno or 1) - 1, node.end_col_offset
+        lines[last] = lines[last][:end] + closing.encode() + lines[last][end:]
+        lines[first] = lines[first][:start] + opening.encode() + lines[first][start:]
 
 
 def _is_prose(text: str) -> bool:

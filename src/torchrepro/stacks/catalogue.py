@@ -22,10 +22,6 @@ class Release(Pinned):
     url: str = ""  # only for releases that PyPI does not have
 
     @property
-    def series(self) -> str:
-        return ".".join(self.version.split(".")[:2])
-
-    @property
     def period_end(self) -> datetime.date:
         """Dependencies of the period are those published by this day."""
         return self.date + PERIOD

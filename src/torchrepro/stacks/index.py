@@ -11,12 +11,7 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UnavailableError
-from torchrepro.stacks.network import (
-    ca_bundle,
-    index_url,
-    proxies,
-    without_credentials,
-)
+from torchrepro.stacks.network import ca_bundle, index_url, proxies, without_credentials
 
 if TYPE_CHECKING:
     import pypi_simple
@@ -66,12 +61,7 @@ def list_files(package: str, index: str | None = None) -> list[IndexFile]:
         try:
             with warnings.catch_warnings(action="ignore"):  # of minor versions and odd markup
                 files = _files_in(response, package)
-        except (
-            ValueError,
-            TypeError,
-            KeyError,
-            pypi_simple.UnsupportedRepoVersionError,
-        ) as error:
+        except (ValueError, TypeError, KeyError, pypi_simple.UnsupportedRepoVersionError) as error:
             raise UnavailableError(
                 f"{without_credentials(url)} is not a package index's page "
                 f"({type(error).__name__}). Check the index's URL; most end in /simple."

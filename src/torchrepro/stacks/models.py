@@ -1,7 +1,7 @@
 """Hugging Face models as layers. The hub's client fetches them, and runs none of their code."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -43,7 +43,8 @@ def model_layer(
     model: Model, store: Store, *, old_format: bool, offline: bool
 ) -> tuple[Layer, Snapshot]:
     """`old_format` is for a transformers that cannot read safetensors."""
-    snapshot = _snapshot(model, store, offline)
+    kept = f"resolutions/model-{digest(model.name, model.revision)}.json"
+    snapshot = store.remembered(kept, Snapshot, lambda: _look_up(model, offline))
     files = _needed(snapshot.sizes, model.weights, old_format)
     size = sum(snapshot.sizes[name] for name in files)
 
@@ -74,10 +75,7 @@ def model_layer(
     return layer, snapshot
 
 
-def _snapshot(model: Model, store: Store, offline: bool) -> Snapshot:
-    kept = store.root / "resolutions" / f"model-{digest(model.name, model.revision)}.json"
-    with suppress(OSError, ValueError):
-        return Snapshot.model_validate_json(kept.read_bytes())
+def _look_up(model: Model, offline: bool) -> Snapshot:
     if offline:
         raise UnavailableError(f"The model {model.name} has not been looked up yet.")
     with _hub_errors(model):
@@ -88,9 +86,7 @@ def _snapshot(model: Model, store: Store, offline: bool) -> Snapshot:
         for name in (name for name in _needed(sizes, True, False) if not sizes[name]):
             url = hf_hub_url(model.name, name, revision=info.sha)  # mirrors list no sizes
             sizes[name] = get_hf_file_metadata(url).size or 0
-    snapshot = Snapshot(name=model.name, commit=str(info.sha), sizes=sizes)
-    write_atomically(kept, snapshot.model_dump_json())
-    return snapshot
+    return Snapshot(name=model.name, commit=str(info.sha), sizes=sizes)
 
 
 def _needed(sizes: dict[str, int], weights: bool, old_format: bool) -> list[str]:

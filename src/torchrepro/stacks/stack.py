@@ -55,7 +55,7 @@ class StackSpec:
         return self.torch.reference if isinstance(self.torch, ImageSource) else None
 
     @property
-    def is_the_hosts(self) -> bool:
+    def is_host(self) -> bool:
         return self.torch is None
 
     @property

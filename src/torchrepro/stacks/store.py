@@ -13,14 +13,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from platformdirs import user_cache_path
+from pydantic import TypeAdapter
 
 from torchrepro.errors import UnavailableError
-from torchrepro.files import clear_abandoned, file_sizes, locked, scratch_folder
+from torchrepro.files import clear_abandoned, file_sizes, locked, scratch_folder, write_atomically
 from torchrepro.progress import Progress
 from torchrepro.units import format_size, parse_size
 
+Kept = TypeVar("Kept")
 _DEFAULT_LIMIT = "30GB"
 _HEADROOM = 200_000_000
 _SHARE_FOR_PROGRESS = 0.02  # of an install's time, since measuring it walks every file
@@ -49,7 +52,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredLayer:
     name: str
     title: str
     parts: Mapping[str, int]
@@ -57,7 +60,7 @@ class Stored:
     path: Path
 
 
-def total_size(layers: list[Stored], adding: Mapping[str, int] | None = None) -> int:
+def total_size(layers: list[StoredLayer], adding: Mapping[str, int] | None = None) -> int:
     parts = {part: size for layer in layers for part, size in layer.parts.items()}
     return sum({**parts, **(adding or {})}.values())
 
@@ -86,6 +89,14 @@ class Store:
     def scratch(self) -> AbstractContextManager[Path]:
         return scratch_folder(self.root / "scratch")
 
+    def remembered(self, name: str, kind: type[Kept], look_up: Callable[[], Kept]) -> Kept:
+        """An answer that is looked up once, so that later runs get the same and work offline."""
+        path, form = self.root / name, TypeAdapter(kind)
+        with suppress(OSError, ValueError):
+            return form.validate_json(path.read_bytes())
+        write_atomically(path, form.dump_json(found := look_up()).decode())
+        return found
+
     def has(self, layer: Layer) -> bool:
         """Whether it can be had with no download: it is stored, or other layers hold its parts."""
         return (self._layers / layer.name / _DESCRIPTION).exists() or self.has_parts(layer.parts)
@@ -93,18 +104,18 @@ class Store:
     def has_parts(self, parts: Collection[str]) -> bool:
         return bool(parts) and {*parts} <= {part for each in self.contents() for part in each.parts}
 
-    def contents(self) -> list[Stored]:
+    def contents(self) -> list[StoredLayer]:
         """Least recently used first. A layer with a damaged description sorts ahead of all."""
         found = []
         for path in self._layers.iterdir():
             try:
                 described = json.loads((path / _DESCRIPTION).read_bytes())
                 title, parts = described["title"], dict(described["parts"])
-                found.append(Stored(path.name, title, parts, path.stat().st_mtime, path))
+                found.append(StoredLayer(path.name, title, parts, path.stat().st_mtime, path))
             except (OSError, ValueError, KeyError, TypeError):
                 size = sum(file_sizes(path).values())
                 found.append(
-                    Stored(path.name, f"{path.name} (damaged)", {path.name: size}, 0, path)
+                    StoredLayer(path.name, f"{path.name} (damaged)", {path.name: size}, 0, path)
                 )
         return sorted(found, key=lambda layer: layer.last_used)
 
@@ -125,14 +136,14 @@ class Store:
                 os.utime(path)
             yield path
 
-    def evict(self, layer: Stored) -> bool:
+    def evict(self, layer: StoredLayer) -> bool:
         """Remove a layer unless it is in use."""
         with locked(self.root / "locks" / layer.name, wait=False) as held:
             if held:
                 self._discard(layer.path)
             return held
 
-    def prune(self, limit: int, adding: Mapping[str, int] | None = None) -> list[Stored]:
+    def prune(self, limit: int, adding: Mapping[str, int] | None = None) -> list[StoredLayer]:
         """Evict the least recently used layers until the rest, with `adding`, fit the limit."""
         clear_abandoned(self.root / "scratch")
         kept, evicted = self.contents(), []

@@ -10,11 +10,10 @@ from torchrepro.diagnosis.errors import accepting_a_clean_error
 from torchrepro.errors import TorchreproError
 from torchrepro.explain.explanation import Explanation, PremiseError, explain
 from torchrepro.history.along import diagnose_along
-from torchrepro.history.bisection import bisect
 from torchrepro.history.history import History
+from torchrepro.history.walking import find_edges
 from torchrepro.issues.issue import Issue
-from torchrepro.probing.executors.timed import Timed, TimeSpentError
-from torchrepro.probing.prober import Prober, Result
+from torchrepro.probing.prober import Prober, Result, TimeSpentError
 from torchrepro.runners.protocol import RunnerError
 from torchrepro.search.edges import Search
 from torchrepro.settings.case import Case
@@ -64,8 +63,7 @@ def run_triage(prober: Prober, case: Case, issue: Issue) -> Iterator[Triage]:
 
 
 def _timed(prober: Prober, minutes: float) -> Prober:
-    executor = Timed(prober.executing, time.monotonic() + 60 * minutes)
-    return replace(prober, executor=executor)
+    return prober.until(time.monotonic() + 60 * minutes)
 
 
 def _out_of_time(minutes: float) -> str:
@@ -79,7 +77,7 @@ def _follow_up(prober: Prober, triage: Triage, minutes: float | None) -> Iterato
     triage.not_reached = dict.fromkeys(steps, NOT_YET)
     for name, (title, step) in steps.items():
         yield triage
-        prober.store.progress.note(f"{title} ...")
+        prober.progress.note(f"{title} ...")
         allowed = minutes or MINUTES[name]
         try:
             why = step(prober, triage, allowed)
@@ -106,7 +104,7 @@ def _releases(prober: Prober, triage: Triage, minutes: float) -> None:
     history = History(found.request, axis, axis.index_of_torch(found.request.stack))
     search, good = Search(len(axis.points), history.bad), axis.index_of_torch(found.good_stack)
     try:
-        bisect(_timed(prober, minutes), history, search, good, found)
+        find_edges(_timed(prober, minutes), history, search, good, found)
         triage.history = history
     except TimeSpentError:  # the edges are then wider, and still true
         triage.history = history if history.stretches else None

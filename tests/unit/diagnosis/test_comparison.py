@@ -13,8 +13,8 @@ from torchrepro.errors import UsageError
 from torchrepro.evidence.records import Cost, Limits, Printed, Resources, Stall, Standing
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
-from torchrepro.report import script_report, symptom_report
-from torchrepro.report.page import CommandLine
+from torchrepro.report import symptom_report
+from torchrepro.report.page import CommandLine, page_of_a_run
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import Case
 from torchrepro.settings.settings import Settings
@@ -236,7 +236,7 @@ def test_the_rank_test_is_exact():
 
 def report(good, bad):
     found = compared(good, bad)
-    return script_report.markdown(found, CommandLine(("torchrepro", "run")), "x.svg")
+    return page_of_a_run(found, CommandLine(("torchrepro", "run")), "x.svg")
 
 
 def test_reports_show_the_lines_the_stacks_or_the_costs():

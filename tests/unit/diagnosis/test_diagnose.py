@@ -1,7 +1,7 @@
 """Establishing the bug of a script and of a bug report, on made-up releases."""
 
 import pytest
-from worlds import WORDS, fails, passes, report
+from worlds import WORDS, events, fails, passes, report
 
 from torchrepro import api
 from torchrepro.errors import UnavailableError, UsageError
@@ -139,12 +139,7 @@ def test_the_reports_card_is_tried_second(world):
 
 
 def test_a_side_that_cannot_be_run_gives_no_verdict(world):
-    def behaviour(probe):
-        if probe.stack.torch == "2.3.1":
-            raise UnavailableError("No wheel.")
-        return fails()
-
-    world.behaviour = behaviour
+    world.behaviour = cannot_run(lambda torch: torch == "2.3.1", fails())
     found = api.run(world.write("bug.py", PLAIN), torch="2.4.1", good="2.3.1")
     assert (found.exit_code, found.doubt, found.reason, found.report) == (
         125,
@@ -152,3 +147,52 @@ def test_a_side_that_cannot_be_run_gives_no_verdict(world):
         "No wheel.",
         None,
     )
+
+
+def cannot_run(releases, behaviour):
+    def unless_missing(probe):
+        if releases(probe.stack.torch):
+            raise UnavailableError("No wheel.")
+        return behaviour
+
+    return unless_missing
+
+
+def test_other_output_does_not_clear_a_report_if_the_newest_cannot_be_run(world):
+    world.behaviour = cannot_run(lambda torch: torch != "2.4.1", prints("tensor(2.)"))
+    pasted = PLAIN.replace("(total)", "(total)  # tensor(7.5000)")
+    found = run_issue(world, "2.4.1", error=None, script=pasted)
+    assert (found.verdict, found.doubt) == ("inconclusive", "not_run")
+
+
+def test_a_pass_does_not_clear_a_report_whose_good_release_is_broken(world):
+    lacks = fails("AttributeError: module 'torch' has no attribute 'ones'")
+    world.by_release({"2.3.1": lacks}, otherwise=prints("2"))
+    said = "This gives a segmentation fault."
+    found = run_issue(world, "2.4.1", said, error=None, flags={"good": "2.3.1"})
+    assert (found.verdict, "2.3.1" in found.reason) == ("inconclusive", True)
+    assert "Measured with the local runner, GPU mode none." in found.summary
+
+
+def test_a_search_never_compares_the_reported_release_with_itself(world):
+    world.by_release({"2.4.1": prints("tensor(7.5000)")}, otherwise=prints("tensor(2.)"))
+    pasted = PLAIN.replace("(total)", "(total)  # tensor(7.5000)")
+    name = world.write("issue.md", report("2.4.1", script=pasted, error=None))
+    assert api.bisect(name, good="2.4.1", first="2.3.1", last="2.5.0").appeared.by == "2.4.1"
+
+
+def test_the_reports_card_is_tried_after_a_blind_spot_too(world):
+    error = "RuntimeError: cuDNN error: CUDNN_STATUS_NOT_SUPPORTED"
+    blind = passes(events=events("computed"))
+    world.behaviour = lambda probe: fails(error) if probe.gpu.capability == "7.5" else blind
+    said = "```\nGPU models and configuration: GPU 0: Tesla T4\n```"
+    script = PLAIN.replace("(2)", "(2).cuda()")
+    found = run_issue(world, "2.4.1", said, script=script, error=error, flags={"gpu": "virtual"})
+    assert found.verdict == "reproduced"
+
+
+@pytest.mark.parametrize("command", [api.bisect, api.explain, api.shrink])
+def test_a_good_side_that_cannot_be_run_is_not_blamed_on_the_bad_one(world, command):
+    world.behaviour = cannot_run(lambda torch: torch == "2.3.1", fails())
+    found = command(world.write("bug.py", PLAIN), bad="2.4.1", good="2.3.1")
+    assert (found.exit_code, found.doubt, found.reason) == (125, "not_run", "No wheel.")

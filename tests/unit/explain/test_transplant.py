@@ -2,11 +2,9 @@ import ast
 import inspect
 import subprocess
 import textwrap
-
-import pytest
+from dataclasses import replace
 
 from torchrepro.explain.hunks import hunks_between
-from torchrepro.explain.outline import Outline
 from torchrepro.explain.sources import Source, Tree
 from torchrepro.explain.transplant import Transplant
 
@@ -46,15 +44,11 @@ class Box:
 '''
 
 
-@pytest.fixture(params=[Source, Outline])
-def tree(request):
-    def made_of(folder, files):
-        for name, text in {"pkg/__init__.py": "", **files}.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(textwrap.dedent(text))
-        return Tree([folder], request.param)
-
-    return made_of
+def tree(folder, files):
+    for name, text in {"pkg/__init__.py": "", **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+    return Tree([folder])
 
 
 def test_moves_docstrings_and_comments_make_no_hunks():
@@ -62,19 +56,20 @@ def test_moves_docstrings_and_comments_make_no_hunks():
     assert [hunk.definition for hunk in hunks] == ["Box.size", "Box._base"]
 
 
-def test_an_outline_has_the_same_definitions_as_its_whole_source():
+def test_a_source_keeps_only_its_outline_and_can_give_each_definition_whole():
     text = inspect.getsource(subprocess)
-    whole, outline = Source("m.py", text), Outline("m.py", text)
+    source, whole = Source("m.py", text), ast.parse(text)
+    statements = {ast.dump(node) for node in ast.walk(whole) if isinstance(node, ast.stmt)}
 
-    assert outline.attributes == whole.attributes
-    assert list(outline.definitions) == list(whole.definitions)
-    for ours, theirs in zip(outline.definitions.values(), whole.definitions.values(), strict=True):
-        assert (ours.own_parts, ours.names) == (theirs.own_parts, theirs.names)
-        assert ast.dump(outline.in_full(ours)) == ast.dump(theirs.node)
-    assert len([*ast.walk(outline.tree)]) < len([*ast.walk(whole.tree)]) / 4
+    assert {"Popen", "returncode"} <= source.attributes
+    for definition in source.definitions.values():
+        node = source.in_full(definition)
+        assert ast.dump(node) in statements
+        assert definition.own_parts == replace(definition, node=node).own_parts
+    assert len([*ast.walk(source.tree)]) < len([*ast.walk(whole)]) / 4
 
 
-def test_a_hunk_brings_its_helpers_imports_and_new_modules_and_the_patch_applies(tmp_path, tree):
+def test_a_hunk_brings_its_helpers_imports_and_new_modules_and_the_patch_applies(tmp_path):
     bad = tree(tmp_path / "bad", {"pkg/m.py": BAD})
     good = tree(tmp_path / "good", {"pkg/m.py": GOOD, "pkg/extra.py": "twice = lambda x: 2 * x"})
     change = hunks_between(bad.source("pkg/m.py"), good.source("pkg/m.py"))[0]
@@ -90,7 +85,7 @@ def test_a_hunk_brings_its_helpers_imports_and_new_modules_and_the_patch_applies
     assert "return 1" in undone and "New words" in undone
 
 
-def test_a_decorator_brings_the_member_of_its_class_that_it_names(tmp_path, tree):
+def test_a_decorator_brings_the_member_of_its_class_that_it_names(tmp_path):
     old = "class Box:\n    def size(self):\n        return 1\n"
     new = old.replace(
         "    def", "    def _twice(f):\n        return lambda s: 2 * f(s)\n\n    @_twice\n    def"
@@ -107,7 +102,7 @@ def test_a_decorator_brings_the_member_of_its_class_that_it_names(tmp_path, tree
     assert names["Box"]().size() == 2
 
 
-def test_paths_from_a_probe_cannot_leave_the_stack(tmp_path, tree):
+def test_paths_from_a_probe_cannot_leave_the_stack(tmp_path):
     (tmp_path / "secret.py").write_text("x = 1")
     sources = tree(tmp_path / "site", {})
     assert sources.source("../secret.py") is None

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from torchrepro.errors import UsageError
 from torchrepro.evidence.records import Missing, Observation, Raised
 from torchrepro.issues.origin import SIZE_LIMIT, IssueText
-from torchrepro.issues.reading import read_issue
 from torchrepro.issues.reproducer import reproducer_of
-from torchrepro.issues.understanding import understand
+from torchrepro.issues.understanding import read_issue, understand
 from torchrepro.progress import Progress
 from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.reproducers.surroundings import is_withheld

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from torchrepro.history import prefetch
-from torchrepro.probing.executors.side_by_side import NotWantedError, SideBySide
+from torchrepro.probing.executors.executor import Executor, NotWantedError
 from torchrepro.probing.executors.slots import Slots
 
 PROBE = SimpleNamespace(digest="a", alone=False, card_ids=())
@@ -52,7 +52,7 @@ def test_closing_waits_for_the_probe_that_was_awaited(work):
         on_start()
         work(check)
 
-    with pytest.raises(KeyboardInterrupt), closing(SideBySide(perform, Slots(2))) as executor:
+    with pytest.raises(KeyboardInterrupt), closing(Executor(perform, Slots(2))) as executor:
         next(executor.run([PROBE], lambda: None))
     assert work.has_cleaned_up
 
@@ -75,7 +75,7 @@ def test_a_probe_that_is_asked_for_during_closing_does_not_outlive_it():
         with suppress(NotWantedError):
             next(executor.run([PROBE], lambda: None))
 
-    executor = SideBySide(perform, SlowSlots(2))
+    executor = Executor(perform, SlowSlots(2))
     (asking := threading.Thread(target=ask)).start()
     is_queueing.wait()
     executor.close()

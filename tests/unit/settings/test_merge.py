@@ -92,7 +92,7 @@ def test_flags_win_over_a_lab_and_an_experiment_over_the_flags(world):
     world.write("lab/repro.py", "import torch\n")
     lab = load_lab((world.folder / world.write("lab/lab.toml", LAB)).parent)
     flags = from_flags({"gpus": 4, "python": "3.8", "env": "A=flag", "packages": "six==1.16.0"})
-    reported, own = (lab.case(each, flags, is_a_test=True).request for each in lab.experiments)
+    reported, own = (lab.case(each, flags, own_keys_win=True).request for each in lab.experiments)
     assert (reported.gpus.count, reported.stack.python, reported.script.env) == (
         4,
         "3.8",

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchrepro.evidence import tracebacks
+from torchrepro.evidence.failures import ending
 from torchrepro.evidence.records import (
     Observation,
     Raised,
@@ -91,3 +92,11 @@ def bare_assert(line):
 def test_a_derived_signature_does_not_take_in_other_outcomes(one, other):
     assert same_bug(one, one)
     assert not same_bug(one, other)
+
+
+def test_an_error_is_unwrapped_from_its_replica():
+    inner = 'Original Traceback (most recent call last):\n  File "a.py", line 1, in forward\n    next(x)\nStopIteration\n'
+    wrapped = failure(f"Caught StopIteration in replica 0 on device 0.\n{inner}", StopIteration)
+    assert ending(wrapped) == "StopIteration"
+    assert same_bug(wrapped, wrapped)
+    assert not same_bug(wrapped, failure("", StopIteration))

@@ -1,1 +1,1 @@
-"""What runs probes. A file for each, behind `protocol.Executor`."""
+"""Running probes side by side, on this machine or on a cluster."""

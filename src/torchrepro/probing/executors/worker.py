@@ -8,8 +8,8 @@ from torchrepro.errors import TorchreproError, UnavailableError
 from torchrepro.evidence.records import Container, RunnerName
 from torchrepro.gpus import build
 from torchrepro.gpus.cards import Card, chosen_cards
-from torchrepro.probing.executors.in_turn import InTurn
 from torchrepro.probing.executors.slots import shared_slots
+from torchrepro.probing.executors.this_machine import perform_here
 from torchrepro.probing.probe import Probe, inside_version
 from torchrepro.progress import Progress
 from torchrepro.runners.choice import choose_runner
@@ -71,7 +71,7 @@ def perform(planned: bytes, image: str | None, senders_version: str) -> str:
     runner = choose_runner(probe.runner, store, trusted=False, image=image)
     slots = shared_slots(get_worker().state.nthreads)
     with slots.turn_of(slots.join_the_queue(fitted), lambda: None):
-        return InTurn(store, runner).perform(fitted).model_dump_json()
+        return perform_here(store, runner, fitted).model_dump_json()
 
 
 def _this_machine(name: RunnerName, image: str | None) -> Machine:

@@ -3,18 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import Data, StackInfo
-from torchrepro.files import digest, write_atomically
+from torchrepro.files import digest
 from torchrepro.resources import INSIDE
-from torchrepro.runners.protocol import Job, RunnerError
+from torchrepro.runners.protocol import Job, Runner, RunnerError
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.store import Store
-
-if TYPE_CHECKING:
-    from torchrepro.runners.container import DockerRunner
 
 # Many images put their environment on PATH only in an entry point, which probes do not run.
 _PYTHONS = ("python", "python3", "/opt/conda/bin/python", "/opt/venv/bin/python")
@@ -47,14 +43,8 @@ class ImageSource:
         if offline:
             with engine.engine_errors("looking for an image"):
                 runner.client.images.get(self.reference)  # so that it is not pulled
-        kept = store.root / "images" / f"{digest(runner.image_id)}.json"
-        try:
-            found = _Description.model_validate_json(kept.read_bytes())
-        except (OSError, ValueError):
-            if offline:
-                raise UnavailableError(f"{self.reference} has not been looked into yet.") from None
-            found = self._describe(runner)
-            write_atomically(kept, found.model_dump_json())
+        kept = f"images/{digest(runner.image_id)}.json"
+        found = store.remembered(kept, _Description, lambda: self._describe(runner, offline))
         info = StackInfo(
             origin="image", torch=found.torch, python=found.version, lock=runner.image_id
         )
@@ -69,7 +59,9 @@ class ImageSource:
             compiler=found.compiler,
         )
 
-    def _describe(self, runner: "DockerRunner") -> _Description:
+    def _describe(self, runner: Runner, offline: bool) -> _Description:
+        if offline:
+            raise UnavailableError(f"{self.reference} has not been looked into yet.")
         script, problems = Path("/opt/stack/inside/describe_python.py"), []
         for python in _PYTHONS:
             try:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from packaging.version import Version
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import Data
-from torchrepro.files import digest, write_atomically
+from torchrepro.files import digest
 from torchrepro.stacks import catalogue, unlocked
 from torchrepro.stacks.index import IndexFile, list_files
 from torchrepro.stacks.lean.layers import lean_layer
@@ -45,15 +44,8 @@ class IndexSource:
 
     def stack(self, store: Store, *, offline: bool) -> Stack:
         name = digest(without_credentials(self.index), self.version, self.python)
-        path = store.root / "recorded-hashes" / f"torch-{name}.json"
-        recorded = None
-        with suppress(OSError, ValueError):
-            recorded = _Recorded.model_validate_json(path.read_bytes())
-        if recorded is None:
-            if offline:
-                raise UnavailableError(f"torch {self.version} has not been downloaded yet.")
-            recorded = self._first_download(store)
-            write_atomically(path, recorded.model_dump_json())
+        download = partial(self._first_download, store, offline)
+        recorded = store.remembered(f"recorded-hashes/torch-{name}.json", _Recorded, download)
 
         def again(position: int, site: Site) -> None:
             file = None
@@ -67,7 +59,9 @@ class IndexSource:
         )
         return wheel_stack(full, recorded.wheels, recorded.python, *lean)
 
-    def _first_download(self, store: Store) -> _Recorded:
+    def _first_download(self, store: Store, offline: bool) -> _Recorded:
+        if offline:
+            raise UnavailableError(f"torch {self.version} has not been downloaded yet.")
         with store.scratch() as scratch:
             file = self._download(store, self._listed(), scratch)
             try:

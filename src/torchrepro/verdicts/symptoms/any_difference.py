@@ -6,7 +6,7 @@ from torchrepro.evidence.records import Record
 from torchrepro.verdicts.blind_spots import hidden_by_the_mode
 from torchrepro.verdicts.doubts import Doubt
 from torchrepro.verdicts.signatures import Signature
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,7 @@ class AnyDifference(Symptom):
 
     words: str  # what was compared
     includes_errors: bool
-
-    @property
-    def name(self) -> SymptomName:
-        return "error"
+    name = "error"
 
     @property
     def is_specific(self) -> bool:

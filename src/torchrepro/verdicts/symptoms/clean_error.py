@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from torchrepro.evidence.records import Record
 from torchrepro.verdicts.doubts import Doubt
 from torchrepro.verdicts.signatures import Place, Signature
+from torchrepro.verdicts.symptoms import SymptomName
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,7 @@ class MissingError(Symptom):
 
     clean_error: Signature
     good: str  # what the good release does, in words
-
-    @property
-    def name(self) -> SymptomName:
-        return "output"
+    name = "output"
 
     def in_clean_run(self, record: Record) -> Reading | Doubt:
         raised = ErrorSymptom(self.clean_error).in_clean_run(record)

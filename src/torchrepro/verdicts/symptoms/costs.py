@@ -9,7 +9,8 @@ from typing import Literal
 from torchrepro.evidence.records import Cost, Record
 from torchrepro.units import format_size
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms import SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 
 _MB = 1_000_000
 

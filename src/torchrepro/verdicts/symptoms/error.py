@@ -11,16 +11,13 @@ from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_from_failure
 from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.signatures import Place, Signature
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 
 
 @dataclass(frozen=True)
 class ErrorSymptom(Symptom):
     signature: Signature
-
-    @property
-    def name(self) -> SymptomName:
-        return "error"
+    name = "error"
 
     @property
     def is_specific(self) -> bool:

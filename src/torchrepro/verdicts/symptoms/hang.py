@@ -6,7 +6,7 @@ from torchrepro.evidence import failures
 from torchrepro.evidence.records import Record, Stall
 from torchrepro.verdicts.doubts import CUT_SHORT, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,7 @@ class HangSymptom(Symptom):
 
     statement: str = ""  # the script's code at which it hangs; anywhere, if empty
     good: str = ""  # how the good release does, in words
-
-    @property
-    def name(self) -> SymptomName:
-        return "hang"
+    name = "hang"
 
     def in_clean_run(self, record: Record) -> Reading | Doubt:
         cost = record.observation.cost

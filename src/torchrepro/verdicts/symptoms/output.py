@@ -9,7 +9,7 @@ from torchrepro.text import count_of, one_line
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Place
 from torchrepro.verdicts.symptoms.differences import Difference, Key, Output, output_of
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 
 _QUOTED = 70  # characters of each side, in a reason
 
@@ -31,10 +31,7 @@ class OutputSymptom(Symptom):
     bad: str  # the sides' names
     good: str
     tolerance: float
-
-    @property
-    def name(self) -> SymptomName:
-        return "output"
+    name = "output"
 
     def in_smaller_script(self, places: tuple[Place, ...]) -> Symptom:
         """One print that differs is enough."""

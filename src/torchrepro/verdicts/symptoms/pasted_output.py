@@ -10,7 +10,7 @@ from torchrepro.text import one_line
 from torchrepro.verdicts.blind_spots import printed_cpu_values
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.symptoms.differences import output_of
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, SymptomName
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 from torchrepro.verdicts.symptoms.tokens import (
     DEFAULT_TOLERANCE,
     NOISE,
@@ -33,10 +33,7 @@ class PastedOutput(Symptom):
 
     text: str
     tolerance: float = DEFAULT_TOLERANCE
-
-    @property
-    def name(self) -> SymptomName:
-        return "output"
+    name = "output"
 
     def __post_init__(self) -> None:
         if not _telling(tokens_of(self.text)):

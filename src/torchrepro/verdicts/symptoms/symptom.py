@@ -2,13 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
 
 from torchrepro.evidence.records import Record
 from torchrepro.verdicts.doubts import Doubt
 from torchrepro.verdicts.signatures import Place
-
-SymptomName = Literal["error", "output", "hang", "time", "memory"]
+from torchrepro.verdicts.symptoms import SymptomName
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,11 @@ class NotWantedError(Exception):
     """The probe, or the whole command, was called off."""
 
 
-class SideBySide:
-    def __init__(self, perform: Perform, slots: Slots, within: object = None) -> None:
+class Executor:
+    def __init__(self, perform: Perform, slots: Slots, within: "Executor | None" = None) -> None:
         """It starts no probe once an executor that it works `within` is closed."""
         self.slots, self._perform = slots, perform
-        self._outer: SideBySide = within if isinstance(within, SideBySide) else self
+        self._outer: Executor = within or self
         self._expected: dict[str, _Task] = {}  # by digest
         self._tasks: list[_Task] = []
         self._is_closed: bool = False
@@ -35,12 +35,14 @@ class SideBySide:
         return self.slots.width
 
     def run(self, probes: Sequence[Probe], on_start: Hook) -> Iterator[Record | UnavailableError]:
+        """In order. One that cannot be run gives its reason, and a broken runner raises."""
         if not {each.digest for each in probes} <= self._expected.keys():
             self._call_off(but=probes)  # a wrong guess must not delay what is needed
         for task in [*map(self._task_for, probes)]:
             yield task.outcome(on_start)
 
     def expect(self, probes: Sequence[Probe]) -> None:
+        """These will probably be asked for next, in place of any that were expected before."""
         self._call_off(but=probes)
         for probe in probes:
             if probe.digest not in self._expected and not probe.alone:

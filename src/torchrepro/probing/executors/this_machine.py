@@ -1,0 +1,44 @@
+"""Running one probe on this machine."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from torchrepro.errors import UnavailableError
+from torchrepro.evidence.records import Record
+from torchrepro.gpus.modes import GpuPlan
+from torchrepro.probing.executors.protocol import Hook
+from torchrepro.probing.probe import Probe
+from torchrepro.probing.replies import observation_from
+from torchrepro.probing.staging import staged
+from torchrepro.runners.protocol import Runner
+from torchrepro.stacks.stack import resolve
+from torchrepro.stacks.store import Store
+
+_GRACE_SECONDS = 60  # past the script's limit, before the runner gives up on the supervisor
+_SECONDS_TO_START = 0.1  # in which the caller's other work would hold up the calls to the engine
+
+
+def perform_here(
+    store: Store,
+    runner: Runner,
+    probe: Probe,
+    on_start: Hook = lambda: None,
+    check: Hook = lambda: None,
+) -> Record:
+    stack, reproducer = resolve(probe.recipe, store), probe.reproducer
+    if stack.info != probe.stack:
+        raise UnavailableError(f"{probe.recipe.title} changed during the run. Run it again.")
+    gpus, seconds = GpuPlan(probe.gpu, probe.card_ids), probe.limits.seconds
+    with (
+        staged(runner, stack, gpus, store, probe.toolchain, check) as stage,
+        ThreadPoolExecutor(1) as thread,  # left after the next line, which ends the script
+        stage.probe(reproducer, seconds, traced=probe.traced, seed=probe.attempt) as job,
+        store.progress.spinner(f"Running {reproducer.name} on torch {stack.info.torch}"),
+    ):
+        running = thread.submit(runner.run, job, seconds + _GRACE_SECONDS)
+        wait([running], _SECONDS_TO_START)
+        on_start()
+        while wait([running], 0.2).not_done:
+            check()
+        reply = running.result()
+    own_paths = stage.own_paths() | {str(store.root): "/store"}
+    return probe.record_of(observation_from(reply, seconds, own_paths, reproducer))
