@@ -252,5 +252,5 @@ def test_a_labs_timeline_runs_along_a_checkout_and_its_report_needs_none(cli, hi
 
     assert cli("report", "--check").returncode == 0
     report = (cli.folder / "reports/mine.md").read_text()
-    assert f"in commit [{commits[2]}](https://example.invalid/commit/{commits[2]}" in report
+    assert f"in lib commit [{commits[2]}](https://example.invalid/commit/{commits[2]}" in report
     assert "undoing that change brings it back" in report and "lib/__init__.py" in report

@@ -24,13 +24,9 @@ class Sentences:
             steps.append(f"went away {self._between(earlier.last_bad, earlier.good_after)}")
             steps.append(f"came back {self._between(later.good_before, later.first_bad)}")
         subject = "The bug's trigger" if self.is_only_the_trigger else "The bug"
-        axis = self.history.axis
-        is_last = stretches[-1].first_bad == len(axis.points) - 1
-        ending = (
-            f"no later {axis.unit} was searched"
-            if is_last and axis.unit == "commit"
-            else self.ending
-        )
+        ending, axis, last = self.ending, self.history.axis, stretches[-1].first_bad
+        if last == len(axis.points) - 1 and last in self.names:  # too long a name to repeat
+            ending = f"no later {axis.unit} was searched"
         return f"{subject} {', '.join(steps)}, and {ending}."
 
     @property

@@ -169,9 +169,11 @@ class Cluster:
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host
     except ImportError:
         raise UsageError("--cluster needs Dask. Install 'torchrepro[cluster]'.") from None
     try:
+        get_address_host(address)  # a client that refuses its address cannot be closed
         return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except ValueError as error:
         raise UsageError(f"--cluster is {address!r}: {error}. Give tcp://HOST:PORT.") from None
