@@ -1,6 +1,8 @@
 """The command line: parsing and printing only."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -18,7 +20,9 @@ _INTERRUPTED = 128 + signal.SIGINT
 def main() -> None:
     if sys.platform == "win32":
         fail("torchrepro runs on Linux and macOS. On Windows, run it inside WSL 2.", 125)
-
+    # Imports leave many objects and no garbage. Searching them took a fifth of a short command.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a script's words may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C

@@ -10,8 +10,7 @@ from torchrepro.diagnosis.one_side import by_running, signature_of
 from torchrepro.errors import UsageError
 from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Observation, Record
-from torchrepro.issues import blame
-from torchrepro.issues.issue import Complaint, Issue
+from torchrepro.issues.issue import Complaint, Issue, is_titled_after, underlined
 from torchrepro.probing.prober import Prober
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import Case
@@ -183,12 +182,10 @@ def _why_it_is_the_reported_error(issue: Issue, script: Reproducer, record: Reco
         if file in files and line <= files[file].count(b"\n")
     }
     message = tracebacks.root_error(error)[1] if error else ""
-    is_underlined = issue.pointed_at and blame.underlined(message) == issue.pointed_at
+    is_underlined = issue.pointed_at and underlined(message) == issue.pointed_at
     if lines & issue.failing_lines or is_underlined:
         return "was raised at the line that it blames"
-    return (
-        "fits its title" if blame.is_titled_after(issue.title, failures.headline(message)) else None
-    )
+    return "fits its title" if is_titled_after(issue.title, failures.headline(message)) else None
 
 
 def _failed_its_own_check(seen: Observation) -> bool:

@@ -7,7 +7,6 @@ from itertools import takewhile
 from torchrepro.issues import outputs, phrases
 from torchrepro.source.syntax import tree_of
 
-_LEAST_SHARED_WORDS = 4
 _FAILS = re.compile(
     r"\b(errors?|exception|fail\w*|raise\w*|throw\w*|crash\w*|not ok)\b|Error\b", re.I
 )
@@ -30,18 +29,6 @@ def failing_lines(script: str, quoted: str, facts: Sequence[str]) -> frozenset[s
         }
         found = set() if hasattr(tree.body[-1], "body") else found
     return frozenset(found - {""})
-
-
-def underlined(text: str) -> str:
-    before, arrow, _ = text.partition("~ <--- HERE")
-    return "".join(before.split("\n")[-2:-1]).strip() if arrow else ""
-
-
-def is_titled_after(title: str, error: str) -> bool:
-    """Whether a title is the error in its author's own order of words."""
-    in_title, in_error = ({*re.findall(r"\w{3,}", each.lower())} for each in (title, error))
-    shared = len(in_title & in_error)
-    return shared >= _LEAST_SHARED_WORDS and 2 * shared >= len(in_error)
 
 
 def _says_that_it_fails(words: str) -> bool:

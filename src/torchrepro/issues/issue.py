@@ -9,6 +9,7 @@ from typing import Literal
 
 Silent = Literal["hang", "time", "memory"]
 _ENDINGS = (".md", ".markdown")
+_LEAST_SHARED_WORDS = 4
 SCRIPT = "bug.py"
 # Each of these fits one torch, and gets the version of the release that is run.
 FOLLOWS_TORCH = re.compile(r"torch(vision|audio|text|data|ao)?")
@@ -60,3 +61,15 @@ def is_url(target: Path | str) -> bool:
 
 def is_issue(target: Path | str) -> bool:
     return is_url(target) or Path(target).suffix.lower() in _ENDINGS
+
+
+def underlined(text: str) -> str:
+    before, arrow, _ = text.partition("~ <--- HERE")
+    return "".join(before.split("\n")[-2:-1]).strip() if arrow else ""
+
+
+def is_titled_after(title: str, error: str) -> bool:
+    """Whether a title is the error in its author's own order of words."""
+    in_title, in_error = ({*re.findall(r"\w{3,}", each.lower())} for each in (title, error))
+    shared = len(in_title & in_error)
+    return shared >= _LEAST_SHARED_WORDS and 2 * shared >= len(in_error)

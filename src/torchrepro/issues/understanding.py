@@ -10,7 +10,7 @@ from torchrepro.errors import UsageError
 from torchrepro.issues import blame, complaints, outputs, phrases, shell
 from torchrepro.issues.assembly import Assembly, Piece, assemble
 from torchrepro.issues.github import GitHub
-from torchrepro.issues.issue import SCRIPT, Complaint, Issue, Versions, is_url
+from torchrepro.issues.issue import SCRIPT, Complaint, Issue, Versions, is_url, underlined
 from torchrepro.issues.origin import IssueText, text_of_file
 from torchrepro.issues.passages import Passage, passages_of
 from torchrepro.issues.snippets import Snippet, dissect
@@ -111,7 +111,7 @@ def _understand(text: IssueText) -> Issue:
         symptom,
         tuple(_remarks(found, refused)),
         blame.failing_lines(script, quoted, facts),
-        blame.underlined(text.body),
+        underlined(text.body),
         bool(_NOTEBOOK.search(text.body)),
     )
 
