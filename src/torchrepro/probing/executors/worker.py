@@ -1,6 +1,5 @@
 """What runs on a cluster's worker, with that machine's own store, engine and cards."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -50,6 +49,8 @@ def version() -> str:
 
 async def describe(runner: RunnerName, image: str | None) -> Machine | str:
     """Or why it can run no probe. Making the base image must not stall the worker's heartbeat."""
+    import asyncio
+
     try:
         return await asyncio.to_thread(_this_machine, runner, image)
     except TorchreproError as error:
