@@ -1,4 +1,4 @@
-"""Showing typer the options that `api/_options.py` declares."""
+"""Showing typer the options that `settings/options.py` declares."""
 
 import inspect
 from collections.abc import Callable
