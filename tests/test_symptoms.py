@@ -183,7 +183,7 @@ def test_huge_output_is_never_called_the_same_unseen(cli):
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        ("run --torch=1.4 --good=1.4.0", "both the one to test and the good one"),
+        ("run --torch=1.4 --good=1.4.0", "the same release, 1.4.0. Give --good"),
         ("run --torch=1.4 --good=banana", "not a version"),
         ("run --torch=1.4 --symptom=time", "--good"),
         ("run --torch=1.4 --tolerance=0.1", "--good"),
