@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from torchrepro.probing.prober import Prober
 from torchrepro.probing.staging import needs_full_stack
 from torchrepro.report.setups import gpus_in_words
 from torchrepro.settings.case import gpus_of, require_gpu_count, stack_of
-from torchrepro.settings.execution import open_runner
+from torchrepro.settings.execution import open_executor
 from torchrepro.settings.flags import from_flags
 from torchrepro.settings.listed import from_requirements, read_requirements
 from torchrepro.settings.options import StackOptions
@@ -35,9 +36,11 @@ def open_shell(words: Sequence[str], options: StackOptions) -> int:
         _refuse_other_build(name)
         settings = replace(settings, stack=stack_by_name(name))
     require_gpu_count(settings)
-    prober, spec = Prober(store, open_runner(settings, store, trusted=False)), stack_of(settings)
-    stack = resolve(spec, store)
-    gpus = prober.plan_gpus(gpus_of(settings), spec, stack)
+    with ExitStack() as closing:  # real cards are first tried with a probe
+        runner, executor = open_executor(settings, store, closing, trusted=False)
+        prober, spec = Prober(store, runner, executor=executor), stack_of(settings)
+        stack = resolve(spec, store)
+        gpus = prober.plan_gpus(gpus_of(settings), spec, stack)
     if needs_full_stack(stack, gpus):
         stack = resolve(replace(spec, full=True), store, offline=True)
     with prober.stage(stack, gpus) as stage:

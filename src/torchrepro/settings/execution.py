@@ -17,7 +17,7 @@ from torchrepro.stacks.stack import HOST
 from torchrepro.stacks.store import Store
 
 
-def open_runner(settings: Settings, store: Store, *, trusted: bool) -> Runner:
+def _open_runner(settings: Settings, store: Store, *, trusted: bool) -> Runner:
     stack = settings.stack
     on_host = stack is not None and stack.is_host
     if on_host and settings.runner == "docker":
@@ -30,7 +30,7 @@ def open_executor(
     settings: Settings, store: Store, closing: ExitStack, *, trusted: bool
 ) -> tuple[Runner, Executor]:
     if settings.cluster is None:
-        runner = open_runner(settings, store, trusted=trusted)
+        runner = _open_runner(settings, store, trusted=trusted)
         slots = shared_slots(settings.jobs or default_width(runner))
         executor = Executor(partial(perform_here, store, runner), slots)
     else:
