@@ -136,7 +136,8 @@ def _completed(script: Reproducer, layers: Layers) -> tuple[Settings, Reproducer
 def _with_only_the_users_packages(layers: Layers) -> Layers:
     """The host and an image bring their own packages, and there may be no network."""
     kept = {o: each if o in USERS_OWN else replace(each, packages=()) for o, each in layers.items()}
-    dropped = ", ".join(each for each in merge(layers).packages if each not in merge(kept).packages)
+    remaining = merge(kept).packages
+    dropped = ", ".join(each for each in merge(layers).packages if each not in remaining)
     said = [f"This stack brings its own packages, so {dropped} is not added."] if dropped else []
     flags = replace(kept["flags"], no_infer=(*kept["flags"].no_infer, "packages"))
     return kept | {"flags": replace(flags, cautions=(*flags.cautions, *said))}

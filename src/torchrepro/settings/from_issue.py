@@ -96,8 +96,9 @@ def good_release(issue: Issue) -> Release | None:
     """Only a release will do: a nightly that works says nothing of those around it."""
     good = issue.versions.good or ""
     with suppress(UsageError):
-        if re.fullmatch(r"[\d.]+(\+\w+)?", good) and not catalogue.find_release(good).url:
-            return catalogue.find_release(good)
+        if re.fullmatch(r"[\d.]+(\+\w+)?", good):
+            release = catalogue.find_release(good)
+            return None if release.url else release
     return None
 
 
