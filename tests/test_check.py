@@ -10,6 +10,17 @@ BUGS = {
     "still": "raise ValueError('the bug <&\\x1b')",
     "broken": "raise KeyError('something else')",
 }
+HOST_ERROR_AFTER_A_CHECK = """
+    import torch
+    assert torch.ones(2).cuda().sum().item() == 2
+    torch.ones(2).cuda().view(2 + (torch.__version__ < "1.12.1"))
+"""
+# pytorch/pytorch#158412: the CPU's kernel was mended, and CUDA's was not.
+OVERFLOWING_KERNEL = """
+    import torch
+    large = torch.tensor([1 + 1e308j] * 16, dtype=torch.cdouble).cuda()
+    assert not large.abs().isinf().any(), "it overflows"
+"""
 
 
 @pytest.fixture
@@ -41,9 +52,8 @@ def test_a_refused_check_leaves_no_earlier_result(cli, check, words):
 
 
 def test_a_check_of_values_on_virtual_gpus_is_cleared_by_the_labs_own_release(cli, engine):
-    text = "import torch\nassert torch.ones(2).cuda().sum().item() == 2 + (torch.__version__ < '1.12.1')"
-    cli.write("labs/sum/repro.py", text)
-    cli.write("labs/sum/lab.toml", 'title = "Sum"\ntorch = "1.12.0"\nmatch = "AssertionError"')
+    cli.write("labs/sum/repro.py", HOST_ERROR_AFTER_A_CHECK)
+    cli.write("labs/sum/lab.toml", 'title = "Sum"\ntorch = "1.12.0"\nmatch = "is invalid"')
     assert cli("check", "--torch=1.12.1", "--gpu=virtual").returncode == 0
 
 
@@ -62,13 +72,25 @@ def test_pasting_keeps_code_that_looks_like_a_picture(cli):
 
 
 def test_a_labs_experiment_is_cleared_as_run_clears_the_same_script(cli, engine):
-    text = "import torch\nassert torch.ones(2).cuda().sum().item() == 2 + (torch.__version__ < '1.12.1')"
-    script = cli.write("labs/sum/repro.py", text)
+    script = cli.write("labs/sum/repro.py", HOST_ERROR_AFTER_A_CHECK)
     later = 'experiment = [{id = "later", change = "Later", torch = "1.12.1", expect = "absent"}]'
     cli.write(
-        "labs/sum/lab.toml", f'title = "Sum"\ntorch = "1.12.0"\nmatch = "AssertionError"\n{later}'
+        "labs/sum/lab.toml", f'title = "Sum"\ntorch = "1.12.0"\nmatch = "is invalid"\n{later}'
     )
-    flags = ["--match=AssertionError", "--gpu=virtual"]
+    flags = ["--match=is invalid", "--gpu=virtual"]
     runs = [cli.json("run", script, f"--torch={torch}", *flags) for torch in ("1.12.0", "1.12.1")]
     experiments = cli.json("run", "sum", "--gpu=virtual")["experiments"]
     assert [each["verdict"] for each in runs + experiments] == ["reproduced", "absent"] * 2
+
+
+@pytest.mark.torch_2
+def test_a_mended_cpu_kernel_does_not_clear_the_cuda_kernel(cli, engine):
+    script = cli.write("labs/abs/repro.py", OVERFLOWING_KERNEL)
+    later = 'experiment = [{id = "later", change = "Later", torch = "2.4.0", expect = "absent"}]'
+    cli.write("labs/abs/lab.toml", f'title = "Abs"\ntorch = "1.12.0"\nmatch = "overflows"\n{later}')
+    flags = ["--match=overflows", "--gpu=virtual"]
+    runs = [cli.json("run", script, f"--torch={torch}", *flags) for torch in ("1.12.0", "2.4.0")]
+    experiments = cli.json("run", "abs", "--gpu=virtual")["experiments"]
+    assert [each["verdict"] for each in runs + experiments] == ["reproduced", "inconclusive"] * 2
+    assert runs[1]["doubt"] == "cpu_values"
+    assert cli("check", "--torch=2.4.0", "--gpu=virtual").returncode == 125

@@ -1,5 +1,7 @@
 """Virtual GPUs that compute: what they can now decide, and what they must not."""
 
+from functools import partial
+
 import pytest
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -94,13 +96,15 @@ def test_a_script_that_reads_values_needs_no_flag(cli, text, words, torch, verdi
     assert "torchrepro_compute" not in report
 
 
-def test_a_passing_check_of_values_is_absent_only_once_the_bug_has_shown(cli):
+def test_a_passing_check_of_values_is_not_cleared_by_a_failing_one(cli):
     text = "assert (torch.ones(4).cuda() * 2).sum().item() == 8 + (torch.__version__ < '1.12.1')"
     passing = on_a_gpu(cli, text, "--match=AssertionError", torch="1.12.1")
     assert passing["verdict"] == "inconclusive"
     assert "checks values (script.py:2)" in passing["reason"]
     assert on_a_gpu(cli, text, "--match=AssertionError")["verdict"] == "reproduced"
-    assert on_a_gpu(cli, text, "--match=AssertionError", torch="1.12.1")["verdict"] == "absent"
+    again = partial(on_a_gpu, cli, text, "--match=AssertionError", torch="1.12.1")
+    assert again()["verdict"] == "inconclusive"
+    assert again("--ignore-values")["verdict"] == "absent"
 
 
 @pytest.mark.parametrize("torch", ["1.12.0", "2.8.0"])

@@ -2,7 +2,8 @@
 
 import re
 
-from torchrepro.evidence.records import Observation, Record
+from torchrepro.evidence import failures, tracebacks
+from torchrepro.evidence.records import Observation, Raised, Record
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.values import event
@@ -43,8 +44,11 @@ _ABOUT_VALUES = re.compile(
 )
 _CPU_VALUES = (
     "but on virtual GPUs the CPU computes the values, so a fault in a CUDA kernel cannot show; "
-    "use a real card, or first show the bug on another release"
+    "use a real card"
 )
+_UNLESS_IN_HOST_CODE = f"{_CPU_VALUES}, or --ignore-values if the bug is not in a kernel"
+_CHECKING_LIBRARY = re.compile(r"/(testing|unittest)/|gradcheck")
+_OWN_RAISE = re.compile(r"^ +(.*: )?raise\b", re.MULTILINE)
 
 
 def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
@@ -63,10 +67,10 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
         )
     if place := event(seen, "checked"):
         passed = f"the script checks values ({place}) and passed"
-        return Doubt(DoubtKind.CPU_VALUES, f"{passed}, {_CPU_VALUES}")
+        return Doubt(DoubtKind.CPU_VALUES, f"{passed}, {_UNLESS_IN_HOST_CODE}")
     if event(seen, "read") and any(map(_ABOUT_VALUES.search, signature.patterns)):
         unseen = "the bug's words depend on values and did not appear"
-        return Doubt(DoubtKind.CPU_VALUES, f"{unseen}, {_CPU_VALUES}")
+        return Doubt(DoubtKind.CPU_VALUES, f"{unseen}, {_UNLESS_IN_HOST_CODE}")
     return None
 
 
@@ -74,6 +78,28 @@ def printed_cpu_values(seen: Observation) -> Doubt | None:
     """Values that look right do not clear a card's kernels, and a printed one cannot be ignored."""
     doubt = Doubt(DoubtKind.BLIND_SPOT, f"the output looks right, {_CPU_VALUES}")
     return doubt if event(seen, "read") else None
+
+
+def may_be_a_cpu_kernels_bug(record: Record) -> bool:
+    """Whether what a run showed could be a wrong value from a CPU kernel that stood in.
+
+    The CUDA kernel may keep that bug after the CPU's is fixed. Generated code is the card's own.
+    """
+    seen = record.observation
+    if not event(seen, "read") or record.setup.toolchain or seen.signal:
+        return False
+    error = failures.failure(seen)
+    return error is None or _is_a_failed_check(error)
+
+
+def _is_a_failed_check(error: Raised) -> bool:
+    kind, message = tracebacks.root_error(error)
+    frames = tracebacks.frames(error.traceback)
+    if not frames or _ABOUT_VALUES.search(message):
+        return True
+    if frames[-1].is_own:
+        return kind == "AssertionError" or bool(_OWN_RAISE.search(error.traceback))
+    return bool(_CHECKING_LIBRARY.search(frames[-1].file))
 
 
 def _skipped_kernels(seen: Observation) -> bool:

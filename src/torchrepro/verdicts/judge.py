@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Literal
 
 from torchrepro.evidence.records import Record
+from torchrepro.verdicts.blind_spots import may_be_a_cpu_kernels_bug
 from torchrepro.verdicts.doubts import DISTURBED, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
@@ -29,14 +30,14 @@ def judge(
     """The verdict on one or more runs of one set-up. It reads no file and runs nothing.
 
     `known` holds the runs of the same script on any stack. A GPU mode that may be blind to the bug
-    clears a run only if it has shown the bug in one of those.
+    clears a run only if it has shown the bug in one of those, and no CPU kernel may have caused it.
     """
     readings = [_read(symptom, record, ignore_values) for record in runs]
     is_unproven = any(isinstance(each, Reading) and each.blind_spot for each in readings)
     is_proven = is_unproven and any(
         _shows(_read(symptom, each, ignore_values))
         for each in chain(runs, known)
-        if _have_the_same_gpus(each, runs[0])
+        if _have_the_same_gpus(each, runs[0]) and not may_be_a_cpu_kernels_bug(each)
     )
     judgements = [_judgement_from(each, is_proven) for each in readings]
     verdicts = [each.verdict for each in judgements]

@@ -3,7 +3,7 @@
 import pytest
 from records import failed, judged, record
 
-from torchrepro.evidence.records import LayerEvent
+from torchrepro.evidence.records import LayerEvent, Raised
 
 COMPUTED = ("hooked ops", "computed kernels", "read values")
 REFUSED = "refused embedding at x.py:2: index out of range in self"
@@ -49,3 +49,26 @@ def test_a_bug_that_has_shown_earns_absent_but_for_a_refusal(line, verdict):
         judged("the bug", passed(line), known=[failed("OSError: the bug", gpus=1)]).verdict
         == verdict
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "error", "verdict"),
+    [
+        ("x.py", "assert ok, 'the bug'", "AssertionError: the bug", "inconclusive"),
+        ("x.py", "raise ValueError('the bug')", "ValueError: the bug", "inconclusive"),
+        ("x.py", "if not ok: raise ValueError(why)", "ValueError: the bug", "inconclusive"),
+        ("x.py", "torch.linalg.inv(x)", "RuntimeError: the bug is singular", "inconclusive"),
+        ("site-packages/torch/testing/_comparison.py", "", "AssertionError: the bug", "inconclusive"),
+        ("site-packages/torch/autograd/gradcheck.py", "", "GradcheckError: the bug", "inconclusive"),
+        ("x.py", "x.view(3)", "RuntimeError: the bug", "absent"),
+        ("site-packages/torch/optim/adam.py", "", "AssertionError: the bug", "absent"),
+    ],
+)  # fmt: skip
+def test_a_failed_check_of_cpu_values_earns_no_absent(file, line, error, verdict):
+    kind, message = error.split(": ")
+    frame = f'  File "{file}", line 3, in f\n    {line}\n'
+    traceback = f"Traceback (most recent call last):\n{frame}{error}\n"
+    raised = Raised(type=kind, message=message, traceback=traceback)
+    sighting = record(exit_code=1, exception=raised, gpus=1, events=events(*COMPUTED))
+    assert judged("the bug", sighting).verdict == "reproduced"
+    assert judged("the bug", passed("checked x.py:3"), known=[sighting]).verdict == verdict
