@@ -27,8 +27,8 @@ def install(session: nox.Session, *groups: str) -> None:
 
 def build_digest() -> str:
     """Of all that an editable install depends on, with the libraries that it compiles."""
-    native = sorted(path for path in ROOT.glob("src/torchrepro/gpus/native/**/*") if path.is_file())
-    files = [ROOT / "pyproject.toml", ROOT / "src/torchrepro/gpus/build.py", *native]
+    native = sorted(path for path in ROOT.glob("src/torchrepro/*/native/**/*") if path.is_file())
+    files = [ROOT / "pyproject.toml", ROOT / "src/torchrepro/native.py", *native]
     return hashlib.sha256(b"".join(bytes(path) + path.read_bytes() for path in files)).hexdigest()
 
 

@@ -11,7 +11,7 @@ from torchrepro.evidence.records import (
     Setup,
     StackInfo,
 )
-from torchrepro.verdicts.judge import judge
+from torchrepro.verdicts.judge import Premises, judge
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 
@@ -45,4 +45,4 @@ def failed(error, *places, **seen):
 def judged(symptom, *runs, known=(), ignore_values=False):
     """`symptom` may be the bug's words."""
     symptom = ErrorSymptom(Signature((symptom,))) if isinstance(symptom, str) else symptom
-    return judge(symptom, runs, known, ignore_values=ignore_values)
+    return judge(symptom, runs, known, Premises(ignore_values))

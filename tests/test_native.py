@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from torchrepro.gpus.build import NATIVE, built_folder
+from torchrepro.native import GPU_LAYER
 
 DRIVERS = Path(__file__).parent / "native"
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="the sanitizers come with gcc")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="the sanitizers 
 def run(folder, sanitizer, sources, *args, defines=()):
     program = folder / "program"
     flags = ["-std=gnu11", "-D_GNU_SOURCE", "-g", "-O1", "-Wall", "-Wextra", "-Werror", *defines]
-    flags += [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", f"-I{NATIVE}"]
+    flags += [f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", f"-I{GPU_LAYER.folder}"]
     subprocess.run(["gcc", *flags, *sources, "-o", program, "-ldl", "-lpthread"], check=True)
     env = {
         "TORCHREPRO_GPU_COUNT": "2",
@@ -32,15 +32,19 @@ def run(folder, sanitizer, sources, *args, defines=()):
 
 
 def test_the_elf_reader_on_truncated_and_corrupt_files(tmp_path):
-    sources = [DRIVERS / "read_elf.c", NATIVE / "shared/elf_symbols.c"]
-    library = built_folder() / "virtual/libnvidia-ml.so"
-    placeholders = (NATIVE / "nvml/names.c").read_text().count("PLACEHOLDER")
+    sources = [DRIVERS / "read_elf.c", GPU_LAYER.folder / "shared/elf_symbols.c"]
+    library = GPU_LAYER.built_folder / "virtual/libnvidia-ml.so"
+    placeholders = (GPU_LAYER.folder / "nvml/names.c").read_text().count("PLACEHOLDER")
     assert int(run(tmp_path, "address,undefined", sources, library)) == placeholders
 
 
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
 def test_virtual_devices_under_contention(tmp_path, sanitizer):
-    sources = [DRIVERS / "use_devices.c", *NATIVE.glob("shared/*.c"), *NATIVE.glob("virtual/*.c")]
+    sources = [
+        DRIVERS / "use_devices.c",
+        *GPU_LAYER.folder.glob("shared/*.c"),
+        *GPU_LAYER.folder.glob("virtual/*.c"),
+    ]
     # ThreadSanitizer keeps nearly all of the address space for itself.
     within_its_map = ["-DFIRST_ADDRESS=0x1000000000UL", "-DRANGE_SIZE=0x100000000UL"]
     defines = within_its_map if sanitizer == "thread" else []
@@ -55,7 +59,7 @@ def library_from(source, path, *flags):
 
 def python_under(layer, *args, **env):
     env["LD_PRELOAD"] = Path(layer).name
-    env["LD_LIBRARY_PATH"] = str((built_folder() / layer).parent)
+    env["LD_LIBRARY_PATH"] = str((GPU_LAYER.built_folder / layer).parent)
     done = subprocess.run(
         [sys.executable, *args], env=env, capture_output=True, text=True, timeout=60
     )

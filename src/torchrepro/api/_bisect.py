@@ -86,6 +86,8 @@ def _with_its_page(work: Work, history: History, cautions: list[str]) -> BisectR
     write_atomically(report, markdown())
     lines, sections, explained = [], [], []
     for ends in history.edge_sides if settings.explain else ():
+        if not history.is_of_the_axis(*ends):
+            continue
         good, bad = (history.axis.points[index] for index in ends)
         try:
             edge = explain(work.prober, history.request, good, bad, settings.budget)
@@ -161,11 +163,14 @@ def _no_symptom(work: Work, package: str, bad: str, found: Diagnosis) -> BisectR
 def result_of(history: History) -> BisectResult:
     def edge(after: int | None, by: int | None) -> Edge:
         assert by is not None
-        return Edge(None if after is None else history.label(after), history.label(by))
+        if after is None:
+            return Edge(None, history.label(by))
+        found = history.attributions.get((after, by))
+        return Edge(history.label(after), history.label(by), found.component if found else None)
 
     stretches, signature = history.stretches, history.request.signature
     is_fixed = bool(stretches) and stretches[-1].good_after is not None
-    sentence, doubt = Sentences(history).whole, history.doubt
+    sentence, doubt = Sentences(history).as_an_answer, history.doubt
     return BisectResult(
         reason=sentence,
         summary=sentence,

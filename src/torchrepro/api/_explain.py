@@ -20,11 +20,15 @@ from torchrepro.history.along import (
     whole_axis,
     with_sides,
 )
+from torchrepro.history.components import End, attribution
 from torchrepro.probing.prober import Prober
+from torchrepro.probing.request import Request
 from torchrepro.progress import Listener
 from torchrepro.report import explain_report
+from torchrepro.report.history_sentences import change_in_words
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import ExplainOptions, Where
+from torchrepro.stacks.axes import Axis
 from torchrepro.verdicts.doubts import NoVerdictError
 
 
@@ -85,6 +89,8 @@ def _explain(work: Work) -> ExplainResult:
         diagnosis = _by_its_failure(prober, case, diagnosis)
     good, bad = sides.points
     found = explanation.explain(prober, diagnosis.request, good, bad, settings.budget)
+    if not found.forward:
+        found = replace(found, caused_by=_other_cause(prober, diagnosis.request, sides, found))
     report = folder / f"{case.name}-explain.md"
     write_atomically(report, explain_report.markdown(found, link, diagnosis, work.command))
     lines = [found.patch.rstrip("\n") or link, *save_patch(found, folder, case.name)]
@@ -97,6 +103,16 @@ def _explain(work: Work) -> ExplainResult:
         cautions=diagnosis.remarks,
         report=report,
     )
+
+
+def _other_cause(prober: Prober, request: Request, sides: Axis, found: Explanation) -> str:
+    """Python or a package, if a control shows that it and not the axis makes the difference."""
+    results = zip(sides.points, reversed(found.baseline), strict=True)
+    ends = [End(point.stack, r.record, r.judgement.verdict) for point, r in results if r.record]
+    edge = attribution(prober, request, ends[0], ends[1], sides.package)
+    names = [edge.component] if edge.component else edge.others
+    changes = (change_in_words(name, *edge.others[name]) for name in names)
+    return " and ".join(changes) if edge.is_of_the_others else ""
 
 
 def _by_its_failure(prober: Prober, case: Case, unsettled: Diagnosis) -> Diagnosis:

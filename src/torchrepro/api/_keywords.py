@@ -1,6 +1,5 @@
 """Checking a call's keywords, and writing the call as a command."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from torchrepro.errors import UsageError, suggest
-from torchrepro.evidence.redaction import scrubbed
+from torchrepro.evidence.redaction import is_secret, scrubbed
 from torchrepro.issues.issue import is_url
 from torchrepro.report.page import CommandLine
 from torchrepro.reproducers.kinds import file_of
 from torchrepro.settings.options import Where, declared, flag_name, listed
 from torchrepro.stacks.network import without_credentials
-
-_SECRET = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)  # kept out of reports
 
 
 def check_keywords(kind: type, options: Mapping[str, Any]) -> None:
@@ -49,8 +46,8 @@ def as_command(
             words.append(spelled)
             continue
         for each in [f"{value:g}"] if isinstance(value, int | float) else listed(value):
-            if keyword == "env" and _SECRET.search(name := each.partition("=")[0]):
-                each = name
+            if keyword == "env" and is_secret(*each.partition("=")[::2]):
+                each = each.partition("=")[0]
             words += [f"{spelled}={each}"] if each.startswith("-") else [spelled, each]
     return CommandLine(_publishable(words), _publishable(args))
 

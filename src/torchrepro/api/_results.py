@@ -80,6 +80,8 @@ class ExplainResult(Answer):
 class Edge:
     after: str | None  # None when nothing older was seen without the bug
     by: str
+    # "torch", "python" or a package; None when that is not known
+    component: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

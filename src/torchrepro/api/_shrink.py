@@ -16,6 +16,7 @@ from torchrepro.report import setups
 from torchrepro.settings.options import ShrinkOptions, Where
 from torchrepro.shrinking import shrinker
 from torchrepro.shrinking.criterion import Criterion
+from torchrepro.shrinking.good_release import stored_good_release
 from torchrepro.shrinking.shrinker import Shrunk
 from torchrepro.text import count_of
 from torchrepro.verdicts.judge import Verdict
@@ -51,6 +52,7 @@ def _shrink(work: Work) -> ShrinkResult:
         return _not_as_stated(work, Result(found.judgement, record), "reproduced")
     if good and (there := prober.run(request.on(good))).judgement.verdict != "absent":
         return _not_as_stated(work, there, "absent")
+    good = good or stored_good_release(prober, request)
     minutes = case.settings.minutes
     seconds = 60 * minutes if minutes else shrinker.DEFAULT_SECONDS
     shrunk = shrinker.shrink(prober, Criterion(request, record, good), seconds)
@@ -102,7 +104,7 @@ def _cautions(shrunk: Shrunk) -> list[str]:
         notes.append("Less may do. The same command goes on from here; --minutes gives it longer.")
     if shrunk.kept_its_check:
         notes.append(
-            "The script judges its own values, so all that computes them was kept. With --good, "
-            "that can be shrunk too."
+            "No release without the bug was at hand, so all that feeds the failing statement was "
+            "kept. With --good, that can be shrunk too."
         )
     return notes

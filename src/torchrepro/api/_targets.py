@@ -65,7 +65,7 @@ def _of_a_users_code(target: Where | Issue, flags: Settings, progress: Progress)
 def _surprises(case: Case, lab: Lab | None) -> Iterator[str]:
     """Where the run will differ from what its caller may expect."""
     settings = case.settings
-    if names := torch_variables_left_behind(case.request.script):
+    if names := torch_variables_left_behind(case.request.script, has_gpus=bool(settings.gpus)):
         yield f"Set here, and not passed on without --env: {', '.join(names)}."
     if lab and not lab.manifest.title.strip():
         yield f"The lab's title is empty, so its report is called {lab.name}. Write one."

@@ -173,4 +173,7 @@ def _summary(results: Sequence[TriageResult], path: Path) -> TriageSummary:
 def _in_words(edge: Edge | None) -> str:
     if edge is None:
         return ""
-    return f"after {edge.after}, by {edge.by}" if edge.after else f"by {edge.by}"
+    if edge.after is None:
+        return f"by {edge.by}"
+    whose = "" if edge.component == "torch" else f" ({edge.component or 'perhaps not by torch'})"
+    return f"after {edge.after}, by {edge.by}{whose}"

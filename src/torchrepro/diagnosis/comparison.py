@@ -9,6 +9,7 @@ from torchrepro.diagnosis import errors, output_and_cost
 from torchrepro.diagnosis.diagnosis import Diagnosis, judged_anew
 from torchrepro.diagnosis.sides import Contrast, RunSource, Side
 from torchrepro.errors import UsageError
+from torchrepro.evidence.failures import lacks_a_name
 from torchrepro.evidence.records import Record
 from torchrepro.files import digest
 from torchrepro.probing.one_gpu_mode import in_one_gpu_mode
@@ -21,13 +22,19 @@ from torchrepro.verdicts.judge import Judgement, undecided
 from torchrepro.verdicts.symptoms.clean_error import MissingError, OrCleanError
 from torchrepro.verdicts.symptoms.costs import MEMORY, CostSymptom, killed_at_the_limit
 from torchrepro.verdicts.symptoms.hang import HangSymptom, hang_in
+from torchrepro.verdicts.symptoms.output import OutputSymptom
 from torchrepro.verdicts.symptoms.symptom import Symptom
 from torchrepro.verdicts.symptoms.watch import Watch
+from torchrepro.verdicts.witness import left_out_beside
 
 _FIRST_RUNS = 2
 _GOOD_RUNS_AGAINST_A_HANG = 4
 _LEAST_PATIENCE = 30.0
 _PATIENCE, _LEAST_MARGIN = 20, 5  # times the good side's seconds
+_MAY_BE_INTENDED = (
+    "The difference is real, but it may be a change that PyTorch intended. Its release notes list "
+    "those."
+)
 
 
 def by_comparing(prober: Prober, case: Case) -> Diagnosis:
@@ -66,6 +73,8 @@ def _diagnosis(good: Side | None, bad: Side, found: Contrast, judgement: Judgeme
         request = request.watched(Watch())
     records = [each.record for each in runs if each.record]
     failed = [each for each in records if each.observation.exit_code != 0]
+    if good and judgement.verdict == "reproduced" and _may_be_intended(found.symptom, good, bad):
+        found = replace(found, remarks=(*found.remarks, _MAY_BE_INTENDED))
     sides = zip((good, bad), found.samples, strict=True) if good else ()
     return Diagnosis(
         request,
@@ -77,6 +86,10 @@ def _diagnosis(good: Side | None, bad: Side, found: Contrast, judgement: Judgeme
         good=good,
         samples={side.name: samples or side.records for side, samples in sides},
     )
+
+
+def _may_be_intended(symptom: Symptom, good: Side, bad: Side) -> bool:
+    return isinstance(symptom, OutputSymptom) and errors.is_older(good.record(0), bad.record(0))
 
 
 def _watch_for_a_hang(case: Case) -> Watch:
@@ -111,6 +124,10 @@ def _contrast(good: Side, bad: Side, case: Case) -> Contrast:
             raise errors.not_comparable(
                 "the two sides ran in different GPU modes; choose one with --gpu"
             )
+        if record.setup.cpu != first.setup.cpu:
+            raise errors.not_comparable(
+                "the two sides ran on different kinds of CPU; run both anew"
+            )
         if not (doubt := bad.doubt_about(record)):
             continue
         if wanted in (None, "error") and errors.has_own_error(record, doubt):
@@ -128,8 +145,20 @@ def _contrast(good: Side, bad: Side, case: Case) -> Contrast:
                 "add --symptom output"
             )
         return Contrast(MissingError(clean_error, words))
+    _require_the_same_work(good, bad)
     pair = digest([side.records[0].setup.stack.model_dump() for side in (good, bad)])
     return output_and_cost.strongest_difference(good, bad, case, Watch(beside=pair))
+
+
+def _require_the_same_work(good: Side, bad: Side) -> None:
+    """A side that leaves work out prints and costs otherwise, and has shown nothing by that."""
+    for side, other in ((good, bad), (bad, good)):
+        ours, theirs = (each.records[0].observation.witness for each in (side, other))
+        met_an_error = side is bad and ours and ours.handled and not lacks_a_name(ours.handled)
+        if ours and theirs and not met_an_error:
+            doubt = left_out_beside(ours, theirs, f"on {other.name}", f"on {side.name}")
+            if doubt:
+                raise NoVerdictError(doubt.after("the sides did not do the same work:"))
 
 
 def _why_it_was_ended(

@@ -67,7 +67,8 @@ def by_its_words(good: Side, bad: Side, repeat: int) -> Contrast:
         clean_error = clean_error_of(good)
     except NoVerdictError as error:
         return Contrast(symptom, (f"{str(error).rstrip('.')}.",))
-    if clean_error is None or on_bad.verdict != "reproduced":
+    is_shown = on_bad.verdict == "reproduced" or on_bad.is_doubted({DoubtKind.UNCONFIRMED})
+    if clean_error is None or not is_shown:
         return Contrast(symptom)
     if _stops_short(good, bad.request.signature, clean_error):
         return Contrast(symptom, (f"{what_it_raises(good)}.",))
@@ -77,7 +78,7 @@ def by_its_words(good: Side, bad: Side, repeat: int) -> Contrast:
 def by_its_error(good: Side, bad: Side, failed: Record, repeat: int) -> Contrast:
     signature, clean_error = signature_of(bad.request.script, failed), clean_error_of(good)
     symptom: Symptom = ErrorSymptom(signature)
-    if failures.lacks_the_api(failed.observation) and _is_older(failed, good.record(0)):
+    if failures.lacks_the_api(failed.observation) and is_older(failed, good.record(0)):
         raise not_comparable(
             f"{bad.name} is too old for the script: {failures.ending(failed.observation)}. "
             "If that is the bug, give its words with --match"
@@ -145,7 +146,7 @@ def _stops_short(good: Side, bug: Signature, clean_error: Signature) -> bool:
     return False
 
 
-def _is_older(one: Record, other: Record) -> bool:
+def is_older(one: Record, other: Record) -> bool:
     with suppress(InvalidVersion):
         return Version(one.setup.stack.torch) < Version(other.setup.stack.torch)
     return False

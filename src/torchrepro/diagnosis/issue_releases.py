@@ -10,7 +10,6 @@ from torchrepro.diagnosis.issue_symptoms import symptom_of_issue
 from torchrepro.evidence import failures
 from torchrepro.issues.issue import Issue
 from torchrepro.probing.prober import Prober
-from torchrepro.probing.request import Request
 from torchrepro.settings.case import Case
 from torchrepro.settings.from_issue import ReleasesToTry, on_release, releases_to_try
 from torchrepro.stacks.catalogue import Release, releases
@@ -22,11 +21,29 @@ _LOOKS_UP_ITS_SOURCE = re.compile(
 
 
 def by_issue(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
-    """On the stack that the caller chose, and otherwise on the reported one."""
-    if case.is_given_as_bad or case.settings.is_set_by_user("stack"):
-        if isinstance(release := case.request.stack.torch, Release):
-            return _on_any(prober, case, issue, [release])
-        return symptom_of_issue(prober, case, issue)
+    """On the stack that the caller chose, and otherwise on the reported one.
+
+    Its author saw something, so a miss clears a stack only once another has shown the bug.
+    """
+    if not (case.is_given_as_bad or case.settings.is_set_by_user("stack")):
+        return _as_reported(prober, case, issue)
+    if isinstance(release := case.request.stack.torch, Release):
+        found = _on_any(prober, case, issue, [release])
+    else:
+        found = symptom_of_issue(prober, case, issue)
+    if found.verdict != "absent":
+        return found
+    prober.progress.note("Running the reported release, to see that the bug can show here at all.")
+    reported = _as_reported(prober, replace(case, good=None), issue)
+    if doubt := reported.judgement.doubt:
+        is_own = reported.request.stack.torch == release
+        where = f"it did not show here, nor on the reported {reported.request.stack.title}:"
+        return found.doubted(doubt if is_own else doubt.after(where))
+    request = replace(reported.request, stack=found.request.stack)
+    return Diagnosis.of_runs(prober, request, [prober.run(request)])
+
+
+def _as_reported(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
     chosen = releases_to_try(issue, case.newest)
     case = replace(case, newest=case.newest or releases()[-1])
     found = _on_any(prober, case, issue, chosen.releases)
@@ -35,8 +52,10 @@ def by_issue(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
     if found.verdict == "reproduced" and found.request.stack.torch != chosen.releases[0]:
         first, shown = chosen.releases[0].version, found.request.stack.title
         found = found.remarking(f"It did not show on {first}, and did on {shown}.")
-    if found.verdict == "absent" and (why := _why_it_is_not_cleared(issue, chosen, found.request)):
-        found = found.doubted(Doubt(DoubtKind.ISSUE_INCOMPLETE, why))
+    if found.verdict == "absent":
+        lacking = _what_may_be_lacking(issue, chosen, found)
+        sentence = f"the bug did not show ({found.judgement.reason}), but {lacking}"
+        found = found.doubted(Doubt(DoubtKind.ISSUE_INCOMPLETE, sentence))
     return replace(found, remarks=(*filter(None, [chosen.why]), *found.remarks))
 
 
@@ -89,19 +108,28 @@ def _as_on_the_authors_machine(
     )
 
 
-def _why_it_is_not_cleared(issue: Issue, chosen: ReleasesToTry, request: Request) -> str | None:
-    if not chosen.is_the_release and (named := issue.versions.torch):
-        return f"the bug did not show, but {named} itself was not run"
-    if not chosen.is_the_release:
-        return "the bug did not show, but the report names no release; give --torch"
-    if guessed := issue_setups.guessed_packages(request):
+def _what_may_be_lacking(issue: Issue, chosen: ReleasesToTry, found: Diagnosis) -> str:
+    """The likeliest difference from its author's run, and what to do or ask."""
+    if platform := issue.versions.platform:
         return (
-            f"the bug did not show, but the report's version of {guessed[0]} is not known or "
-            "cannot be had; give it with --with"
+            f"the report is from {platform}, which was not run; ask its author whether x86-64 "
+            "Linux with PyPI's build shows it too"
         )
+    if not chosen.is_the_release and (named := issue.versions.torch):
+        return f"{named} itself was not run; ask its author whether a release shows it too"
+    if not chosen.is_the_release:
+        return "the report names no release; give --torch"
+    if guessed := issue_setups.guessed_packages(found.request):
+        return f"the report's {guessed[0]} is not known or cannot be had; give it with --with"
     if issue.is_from_a_notebook and _LOOKS_UP_ITS_SOURCE.search(issue.script):
         return (
-            "the bug did not show in a script, but the report is from a notebook, where code "
-            "has no source file; ask its author whether a script shows it too"
+            "the report is from a notebook, where code has no source file; ask its author whether "
+            "a script shows it too"
         )
-    return None
+    if found.record and found.record.setup.gpu.mode == "virtual":
+        card = "".join((issue.versions.gpus or ())[:1]) or "a real card"
+        return f"its author had {card}, and these GPUs are virtual; run it on such a card"
+    return (
+        "its author saw it, so a step or a setting of theirs may be missing; ask them for the "
+        "whole script as they ran it"
+    )

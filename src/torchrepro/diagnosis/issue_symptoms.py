@@ -9,7 +9,7 @@ from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.diagnosis.one_side import by_running, signature_of
 from torchrepro.errors import UsageError
 from torchrepro.evidence import failures, tracebacks
-from torchrepro.evidence.records import Observation, Record
+from torchrepro.evidence.records import Record
 from torchrepro.issues.issue import Complaint, Issue, is_titled_after, underlined
 from torchrepro.probing.prober import Prober
 from torchrepro.reproducers.reproducer import Reproducer
@@ -17,7 +17,7 @@ from torchrepro.settings.case import Case
 from torchrepro.settings.from_issue import HANGS_AFTER, good_release, on_release
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
-from torchrepro.verdicts.run_doubts import doubt_about
+from torchrepro.verdicts.input_checks import is_a_check_of_its_input
 from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.signatures import Signature, own_lines
 from torchrepro.verdicts.symptoms import SymptomName
@@ -47,7 +47,7 @@ def _attempts(prober: Prober, case: Case, issue: Issue) -> Iterator[Diagnosis]:
         return
     good = _good_stack(case, issue)
     if complaint and symptom in (None, "error"):
-        yield (found := _by_its_complaint(prober, case, complaint))
+        yield (found := _by_its_complaint(prober, case, issue, complaint))
         if complaint.is_pasted:
             if good and found.verdict == "inconclusive":  # it may fail in other words here
                 yield _compared(prober, case, good, "error")
@@ -58,15 +58,26 @@ def _attempts(prober: Prober, case: Case, issue: Issue) -> Iterator[Diagnosis]:
         yield _compared(prober, patient, good, "hang")
         return
     pasted = _by_its_output(prober, case, issue, good) if symptom in (None, "output") else None
-    if pasted and pasted.verdict == "absent" and not good:
-        # Wrong values may vary with the machine, as with its number of threads.
-        yield from _against_the_newest(prober, case, symptom)
     if pasted and (pasted.verdict == "reproduced" or not good):
         yield pasted
     if good:
-        yield _compared(prober, case, good, symptom)
-    elif not complaint and not (pasted and pasted.verdict == "absent"):
-        yield from _against_the_newest(prober, case, symptom)
+        yield _unless_the_sides_are_swapped(prober, _compared(prober, case, good, symptom), pasted)
+
+
+def _unless_the_sides_are_swapped(
+    prober: Prober, compared: Diagnosis, pasted: Diagnosis | None
+) -> Diagnosis:
+    """The output that a report complains of must not be the one of the release taken as good."""
+    good = compared.good_stack
+    if compared.verdict != "reproduced" or not (good and pasted and pasted.verdict != "reproduced"):
+        return compared
+    if prober.run(pasted.request.on(good)).judgement.verdict != "reproduced":
+        return compared
+    sentence = (
+        f"{compared.judgement.reason}, but the output in the report is that of {good.title}, which "
+        "was taken as the one that works; say which is which with --torch and --good"
+    )
+    return compared.doubted(Doubt(DoubtKind.UNCONFIRMED, sentence))
 
 
 def _good_stack(case: Case, issue: Issue) -> StackSpec | None:
@@ -90,18 +101,28 @@ def _compared(
         return by_running(prober, case).doubted(Doubt(DoubtKind.NOT_COMPARABLE, str(error)))
 
 
-def _by_its_complaint(prober: Prober, case: Case, complaint: Complaint) -> Diagnosis:
+def _by_its_complaint(prober: Prober, case: Case, issue: Issue, complaint: Complaint) -> Diagnosis:
     words = ErrorSymptom(Signature(complaint.patterns, derived=complaint.is_failure))
     found = by_running(prober, case.with_request(case.request.looking_for(words)))
     if found.record is None:
         return found
     seen = found.record.observation
+    if (
+        found.verdict == "reproduced"
+        and issue.says_an_error_is_missing
+        and is_a_check_of_its_input(seen)
+    ):
+        sentence = (
+            f"it raises the quoted error ({found.judgement.reason}), but the report says that "
+            "the bug is an error which is not raised; if this one is the bug, give --match"
+        )
+        return found.doubted(Doubt(DoubtKind.UNCONFIRMED, sentence))
     if found.verdict == "reproduced" and complaint.is_vague:
         return _with_exact_words(prober, found, found.record)
     if found.verdict == "inconclusive" and failures.failure(seen):
         likeness = SequenceMatcher(None, failures.ending(seen)[:200], complaint.words[:200]).ratio()
-        if likeness >= _ALIKE or _failed_its_own_check(seen):
-            found = _with_its_failure_as_the_bug(prober, found, found.record)
+        if likeness >= _ALIKE:
+            found = _if_confirmed(prober, case, issue, found, "is nearly the quoted one")
         return found.remarking(f"The report's own error is {complaint.words}")
     return found
 
@@ -131,27 +152,6 @@ def _by_its_output(
     return found
 
 
-def _against_the_newest(
-    prober: Prober, case: Case, symptom: SymptomName | None
-) -> Iterator[Diagnosis]:
-    """A difference shows the bug. None shows nothing, since the newest may have it too."""
-    request, newest = case.request, case.newest
-    if newest is None or newest == request.stack.torch:
-        return
-    first = prober.run(request.watched(Watch())).record
-    if first is None or doubt_about(first, request.ignore_values):
-        return
-    good = on_release(request, newest, python=case.settings.python)
-    found = _compared(prober, case, good, symptom or "output")
-    if found.judgement.is_doubted({DoubtKind.NOT_RUN}):
-        yield found
-    elif found.verdict == "reproduced":
-        yield found.remarking(
-            "Nothing in the report could be matched, and it names no release that works. The bug "
-            f"is taken to be what differs from {newest.version}. Check that it is."
-        )
-
-
 def _with_nothing_to_go_by(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
     found = by_running(prober, case.with_request(case.request.watched(Watch())))
     if found.record is None:
@@ -164,12 +164,7 @@ def _with_nothing_to_go_by(prober: Prober, case: Case, issue: Issue) -> Diagnosi
         )
         return found.doubted(Doubt(DoubtKind.ISSUE_INCOMPLETE, sentence))
     if why := _why_it_is_the_reported_error(issue, case.request.script, found.record):
-        taken = _with_its_failure_as_the_bug(prober, found, found.record)
-        if taken.verdict == "reproduced":
-            return taken.remarking(
-                f"The report quotes no error, and this one {why}. Check that it is the one that "
-                "its author saw."
-            )
+        return _if_confirmed(prober, case, issue, found, why)
     advice = "(the report quotes no error; if that is it, give --match)"
     return found.doubted(replace(doubt, sentence=f"{doubt} {advice}"))
 
@@ -188,18 +183,28 @@ def _why_it_is_the_reported_error(issue: Issue, script: Reproducer, record: Reco
     return "fits its title" if is_titled_after(issue.title, failures.headline(message)) else None
 
 
-def _failed_its_own_check(seen: Observation) -> bool:
-    """A script may assert the cause, where its report quotes the error that this led to."""
-    error = failures.failure(seen)
-    last = tracebacks.frames(error.traceback)[-1:] if error else []
-    return bool(error and error.type == "AssertionError" and last and last[0].is_own)
-
-
-def _with_its_failure_as_the_bug(prober: Prober, found: Diagnosis, record: Record) -> Diagnosis:
-    """Unless the set-up or a missing name explains that failure."""
-    if setup_problem(record) or failures.lacks_the_api(record.observation):
+def _if_confirmed(
+    prober: Prober, case: Case, issue: Issue, found: Diagnosis, likeness: str
+) -> Diagnosis:
+    """An error that is not the quoted one is the bug only if another release is free of it."""
+    record = found.record
+    if record is None or setup_problem(record) or failures.lacks_the_api(record.observation):
         return found
-    return _with_exact_words(prober, found, record)
+    taken, newest = _with_exact_words(prober, found, record), case.newest
+    if taken.verdict != "reproduced":
+        return found
+    good = _good_stack(case, issue)
+    if good is None and newest and newest != case.request.stack.torch:
+        good = on_release(case.request, newest, python=case.settings.python)
+    if good and prober.run(taken.request.on(good)).judgement.verdict == "absent":
+        return taken.remarking(
+            f"This error {likeness}, and {good.title} is free of it, so it is taken as the bug."
+        )
+    sentence = (
+        f"{taken.judgement.reason.rstrip('.')}. That error {likeness}, but no release is known "
+        "to be free of it; if it is the bug, give its words with --match"
+    )
+    return found.doubted(Doubt(DoubtKind.UNCONFIRMED, sentence))
 
 
 def _with_exact_words(prober: Prober, found: Diagnosis, record: Record) -> Diagnosis:

@@ -10,7 +10,7 @@ from torchrepro.search.edges import TRIES_ON_A_BAD_POINT
 from torchrepro.settings.case import Case
 from torchrepro.source.syntax import statement_at
 from torchrepro.verdicts import withheld
-from torchrepro.verdicts.doubts import CUT_SHORT, DoubtKind, NoVerdictError
+from torchrepro.verdicts.doubts import CUT_SHORT, UNPROVEN_MODE, DoubtKind, NoVerdictError
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.signatures import Signature, derive, own_lines
@@ -36,6 +36,8 @@ def by_its_failure(prober: Prober, case: Case) -> Diagnosis:
         if _has_failed(result.record, label, request.ignore_values):
             break
     else:
+        if (doubt := result.judgement.doubt) and doubt.kind not in UNPROVEN_MODE:
+            raise NoVerdictError(doubt.after(f"No signature can be taken from {label}:"))
         raise UsageError(
             f"The script does not fail on {label} in {len(runs)} runs, so there is no signature "
             "to take. Check --bad and --gpus, or give --match. For a bug that raises nothing, "

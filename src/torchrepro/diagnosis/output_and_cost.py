@@ -1,20 +1,28 @@
 """Comparing sides that both run to their end: by what they print, and by what they cost."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median, median_high
 
 from torchrepro.diagnosis.sides import Contrast, Side
 from torchrepro.evidence.records import Record
 from torchrepro.settings.case import Case
+from torchrepro.source.value_checks import checks_itself
 from torchrepro.text import count_of
 from torchrepro.verdicts import values
 from torchrepro.verdicts.blind_spots import printed_cpu_values
 from torchrepro.verdicts.doubts import Doubt, DoubtKind, NoVerdictError
+from torchrepro.verdicts.symptoms import SymptomName
 from torchrepro.verdicts.symptoms.any_difference import AnyDifference
 from torchrepro.verdicts.symptoms.costs import GAUGES, TIME, CostSymptom, Gauge, Margin, chance_of
-from torchrepro.verdicts.symptoms.differences import count_noise, differences, output_of
+from torchrepro.verdicts.symptoms.differences import (
+    Difference,
+    Output,
+    count_noise,
+    differences,
+    output_of,
+)
 from torchrepro.verdicts.symptoms.output import OutputSymptom, rows_of
 from torchrepro.verdicts.symptoms.watch import Watch
 
@@ -34,11 +42,13 @@ def strongest_difference(good: Side, bad: Side, case: Case, in_turns: Watch) -> 
     """The output comes first, and then the cost that grew most."""
     wanted = case.settings.symptom
     gauges = [each for each in GAUGES if each.readings(good.records) and each.readings(bad.records)]
+    if TIME in gauges and wanted is None:
+        _time_without_the_tracer(good, bad, in_turns)
     gauges.sort(key=lambda gauge: -_growth(gauge, good, bad))
 
     def outcomes() -> Iterator[tuple[Gauge | None, _Outcome]]:
         if wanted in (None, "output"):
-            yield None, _output(good, bad, case.tolerance)
+            yield None, _output(good, bad, case)
         for gauge in gauges:
             if wanted == gauge.symptom:
                 yield gauge, _cost(gauge, good, bad, gauge.asked, gauge.asked, in_turns)
@@ -64,28 +74,78 @@ def strongest_difference(good: Side, bad: Side, case: Case, in_turns: Watch) -> 
         raise NoVerdictError(doubts[0])
     if not alike and wanted in ("time", "memory"):
         raise NoVerdictError(Doubt(DoubtKind.NOT_COMPARABLE, f"its {wanted} could not be measured"))
-    if good.record(0).setup.gpu.mode == "virtual":
+    if wanted in (None, "output") and (doubt := _not_compared(good, bad, wanted)):
+        raise NoVerdictError(doubt)
+    if good.record(0).setup.gpu.mode == "virtual" and wanted:
         alike.append("time and the host's memory are not compared on virtual GPUs")
     words = f"nothing differs from {good.name}: " + "; ".join(["both run to their end", *alike])
-    return Contrast(AnyDifference(words, includes_errors=wanted in (None, "error")))
+    return Contrast(AnyDifference(words, wanted))
 
 
-def _output(good: Side, bad: Side, tolerance: float) -> _Outcome:
-    records = good.records, bad.records
-    goods, bads = ([*map(output_of, side)] for side in records)
-    found = differences(goods, bads, tolerance)
+def _time_without_the_tracer(good: Side, bad: Side, in_turns: Watch) -> None:
+    """It slows the Pythons of the two sides unequally, which could hide a slowdown."""
+    is_traced = bad.records[0].observation.witness is not None
+    if is_traced and _least(TIME, bad) > TIME.doubtful.more:
+        for side in (good, bad):
+            side.finished(0, in_turns)
+
+
+def _not_compared(good: Side, bad: Side, wanted: SymptomName | None) -> Doubt | None:
+    """Why the script's result may differ, although nothing that was compared does."""
+    seen = bad.records[0].observation
+    if seen.witness is None:
+        return None
+    written = [each.observation.written for each in (*good.records, *bad.records)]
+    always = (
+        name for name in seen.written if all(name in e.observation.written for e in bad.records)
+    )
+    differing = [name for name in always if len({each.get(name) for each in written}) > 1]
+    texts = output_of(bad.records[0]).texts.values()
+    has_a_result = any(text.strip() not in seen.witness.banners for text in texts)
+    if differing and (wanted is None or not has_a_result):
+        sentence = (
+            f"the file {differing[0]} that it writes is not the same on {good.name}, and only "
+            "prints are compared; print its result, or add --symptom output if it does"
+        )
+        return Doubt(DoubtKind.NOT_COMPARABLE, sentence)
+    if has_a_result or seen.written or (wanted is None and checks_itself(bad.request.script.text)):
+        return None
+    sentence = (
+        "both sides run to their end, but the script prints and checks no result, so there is none "
+        "to compare; print one, or say with --symptom what the bug is"
+    )
+    return Doubt(DoubtKind.NOT_COMPARABLE, sentence)
+
+
+def _differences(
+    records: Sequence[Sequence[Record]], case: Case
+) -> tuple[list[Difference], list[list[Output]], bool]:
+    """With each side's outputs, and whether they are too slight to be called the bug."""
+    outputs = [[*map(output_of, side)] for side in records]
+    found = differences(outputs[0], outputs[1], case.tolerance)
+    if found or records[1][0].observation.witness is None:
+        return found, outputs, False
+    stated = case.settings.tolerance
+    close = [[output_of(e, closely=True, exactly=stated is None) for e in side] for side in records]
+    slight = differences(close[0], close[1], stated or 0)
+    return (slight, close, True) if slight else ([], outputs, False)
+
+
+def _output(good: Side, bad: Side, case: Case) -> _Outcome:
+    records, tolerance = (good.records, bad.records), case.tolerance
+    found, (goods, bads), is_slight = _differences(records, case)
     draws: tuple[set[str], set[str]] = (set(), set())
     needed, reseeded = _RUNS_TO_CONFIRM, False
     first = len(bads)
     while found and (attempt := len(bads)) < max(needed, first + 3):
         reseeded = draws[0] != draws[1] and attempt >= max(_RUNS_WITH_ITS_OWN_SEED, first + 2)
-        for side, outputs, drawn in zip((good, bad), (goods, bads), draws, strict=True):
+        for side, runs, drawn in zip((good, bad), records, draws, strict=True):
             record = side.record(attempt, Watch(shaken=True, reseeded=reseeded))
             if side.doubt_about(record):  # it cannot bear the shaking
                 record = side.finished(attempt)
-            outputs.append(output_of(record))
+            runs.append(record)
             drawn |= set() if reseeded else {record.observation.draws}
-        found = differences(goods, bads, tolerance)
+        found, (goods, bads), is_slight = _differences(records, case)
         if any(draws[0] | draws[1]) or _LEAVES_IT_TO_CHANCE.search(bad.request.script.text):
             needed = _RUNS_AGAINST_CHANCE + 2 * (draws[0] != draws[1] and len(draws[1]) == 1)
     garbage = (values.unknown_value(each.observation, False) for side in records for each in side)
@@ -94,7 +154,15 @@ def _output(good: Side, bad: Side, tolerance: float) -> _Outcome:
         return Doubt(DoubtKind.UNKNOWN_VALUE, f"{reason}; use a real card")
     if found:
         rows = rows_of(found, bads[0], goods[0])
-        return Contrast(OutputSymptom(tuple(found), rows, bad.name, good.name, tolerance))
+        symptom = OutputSymptom(tuple(found), rows, bad.name, good.name, tolerance)
+        if not is_slight:
+            return Contrast(symptom)
+        return Doubt(
+            DoubtKind.UNCONFIRMED,
+            f"{symptom.contrast(found[0], bads[0])} in every run, which may be only rounding, a "
+            "measure of time or size, or a class that moved. If it is the bug, print the bare "
+            "number and add --tolerance 0; if it is rounding, accept it with --tolerance 0.001",
+        )
     if reseeded and len(draws[1]) == 1:
         return Doubt(
             DoubtKind.CHANCE,
@@ -152,7 +220,7 @@ def _cost(
 
 def _least(gauge: Gauge, side: Side) -> float:
     """Noise only adds."""
-    return min(gauge.readings(side.records))
+    return min(gauge.readings(side.every_record if gauge is TIME else side.records))
 
 
 def _seems_over(margin: Margin, gauge: Gauge, good: Side, bad: Side) -> bool:

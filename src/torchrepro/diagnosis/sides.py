@@ -42,6 +42,10 @@ class Side:
         usual = (each for (watch, _), each in self.results.items() if watch == self.watch)
         return [each.record for each in usual if each.record]
 
+    @property
+    def every_record(self) -> list[Record]:
+        return [each.record for each in self.results.values() if each.record]
+
     def record(self, attempt: int, watch: Watch | None = None) -> Record:
         """Runs it if need be. Raises NoVerdictError when it cannot be run."""
         key = (watch or self.watch, attempt)

@@ -1,6 +1,7 @@
 """The errors in an observation, wherever they surfaced, and which of them is the real one."""
 
 import re
+from collections.abc import Iterable
 
 from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import Child, Observation, Raised
@@ -117,6 +118,10 @@ def lacks_the_api(seen: Observation) -> bool:
     """The script itself asked for a name or an argument that was not there."""
     frames = tracebacks.frames(seen.exception.traceback) if seen.exception else []
     return bool(frames) and frames[-1].is_own and bool(_NO_SUCH_API.search(ending(seen)))
+
+
+def lacks_a_name(errors: Iterable[Raised]) -> bool:
+    return any(_NO_SUCH_API.search(each.message) for each in errors)
 
 
 def missing_name(seen: Observation) -> str | None:

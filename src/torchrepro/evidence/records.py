@@ -1,6 +1,7 @@
 """The evidence format. A record holds what happened, never what it means."""
 
 import datetime
+from collections.abc import Iterable
 from operator import not_
 from typing import Final, Literal
 
@@ -14,6 +15,11 @@ UNTESTED = "untested"  # in a record's `inferred`: why the script's text shows t
 RunnerName = Literal["docker", "local"]
 GpuMode = Literal["nvidia", "split", "virtual", "none"]
 AddressOrder = Literal["descending", "ascending"]
+Control = Literal["other kernels", "on the CPU"]  # docs/values.md says what each asks
+Span = tuple[int, int]  # a first and a last line
+# Why work never ran. A branch is an "alternative" if another one worked in its place, and
+# "conditional" if a result decided against it. What is "optional" the script can do without.
+Omission = Literal["skipped", "partly", "alternative", "conditional", "optional"]
 
 
 class Data(BaseModel):
@@ -68,6 +74,11 @@ class Container(Stored):
     cards_through: str = ""  # how the engine handed over real cards
 
 
+class Cpu(Stored):
+    model: str
+    instructions: str  # the extensions that torch chooses its kernels by
+
+
 class Toolchain(Stored):
     origin: Literal["lock", "image", "machine"]  # the machine's only when CC or CXX names it
     compiler: str
@@ -101,6 +112,8 @@ class Setup(Stored):
     commits: tuple[CommitInfo, ...] = ()
     environment: tuple[str, ...] = ()  # the names of the variables that were passed on
     toolchain: Toolchain | None = None
+    cpu: Cpu | None = None
+    control: Control | None = None  # the run only tests what another one showed
 
     @property
     def key(self) -> str:
@@ -123,6 +136,37 @@ class Raised(Stored):
     traceback: str
 
 
+class Handled(Raised):
+    """One that the script went on from. It is "foreseen" if the script asked for it."""
+
+    how: Literal["reported", "silenced", "foreseen"]
+
+
+class Unrun(Stored):
+    """A statement that does work and never ran, or ran only in part."""
+
+    lines: Span
+    why: Omission
+    code: str = ""  # of the first that has this reason
+
+
+class Coverage(Stored):
+    """Of one of the script's files."""
+
+    ran: tuple[Span, ...] = ()
+    spared: tuple[Span, ...] = ()  # only a failure leads to these, and the check for it was made
+    unrun: tuple[Unrun, ...] = ()
+
+
+class Witness(Stored):
+    """What the script's own code did, in all of its threads and processes."""
+
+    files: dict[str, Coverage]
+    handled: tuple[Handled, ...] = ()
+    banners: tuple[str, ...] = ()  # texts that it printed, and would have whatever its results were
+    unsaid: tuple[str, ...] = ()  # texts that it did not print, if it read virtual GPUs' values
+
+
 class LayerEvent(Stored):
     """What the GPU layer noticed; see docs/gpus.md."""
 
@@ -143,7 +187,7 @@ class Child(Stored):
 class Missing(Stored):
     """Something that was asked for and that the probe did not have."""
 
-    kind: str  # variable, file, listing, pattern, module, program, network, gpu or input
+    kind: str  # variable, setting, file, listing, pattern, module, program, network, gpu or input
     name: str
     own: bool = True  # the script's own code asked, and not a library
     line: int = 0  # at which it asked, where that is known
@@ -207,16 +251,19 @@ class Observation(Stored):
     hung_after_error: bool = False
     children: tuple[Child, ...] = ()
     caught: tuple[Raised, ...] = ()  # by the script's own code, and seemingly a failure to it
-    expected: tuple[Raised, ...] = ()  # caught, and seemingly no failure to the script
     missing: tuple[Missing, ...] = ()
     skipped: tuple[str, ...] = ()  # tests, each with its reason
-    left_early: str = ""  # the place of an exit that skipped the rest of the script's work
     ran: tuple[str, ...] = ()  # the script's own files that Python loaded
     echoes: tuple[str, ...] = ()  # lines of output that only quote the script's source
     resources: Resources | None = None
+    witness: Witness | None = None  # older records have none, and neither has a run that is timed
+    # Only records from before the witness have these two.
+    expected: tuple[Raised, ...] = ()  # caught, and seemingly no failure to the script
+    left_early: str = ""  # the place of an exit that skipped the rest of the script's work
     # Only a run that was watched for a comparison has the following.
     printed: tuple[Printed, ...] = ()
     printed_rest: str = ""  # a checksum of the prints that there was no room for
+    written: dict[str, int] = {}  # a checksum of each file that the run made or changed
     draws: str = ""  # a checksum of torch's random draws; empty if there were none
     cost: Cost | None = None
     imported_torch: bool = False
@@ -229,3 +276,14 @@ class Record(Stored):
     setup: Setup
     observation: Observation
     inferred: dict[str, str] = {}  # what was worked out from the script, and not stated
+
+
+def merged(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """In order, with those that touch made one."""
+    found: list[Span] = []
+    for first, last in sorted(spans):
+        if found and first <= found[-1][1] + 1:
+            found[-1] = found[-1][0], max(last, found[-1][1])
+        else:
+            found.append((first, last))
+    return tuple(found)

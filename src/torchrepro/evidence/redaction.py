@@ -10,6 +10,29 @@ _PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]*@")  # a local probe is told 
 _PACKAGES = re.compile(r"""(?<![\w.])/(?:[^\s"':/]+/)*?(?:site|dist)-packages/""")
 _STANDARD_LIBRARY = re.compile(r"""(?<![\w.])/(?:[^\s"':/]+/)*?lib/(?=python3\.\d+/)""")
 
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!S|IZER)|KEY|SECRET|PASS(WORD|WD|PHRASE|\b)|CREDENTIAL|AUTH|HOOK\b|COOKIE|DSN", re.I
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/]*(@|/.)|^(?=.*\d)(?=.*[A-Z]|[^_]*$)(?=.*[a-zA-Z])[\w+=.-]{20,}$"
+)
+_SHORTEST_SECRET = 6
+
+
+def is_secret(name: str, value: str) -> bool:
+    """By a variable's name, or because its value is an address or looks like a key."""
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+
+
+def without_secrets(text: str, variables: Mapping[str, str]) -> str:
+    """With the name of each secret variable in place of its value, or of a key within that."""
+    for name, value in variables.items():
+        if is_secret(name, value) and len(value) >= _SHORTEST_SECRET:
+            keys = re.findall(r"(?<=[=/:])(?=[\w-]*\d)[\w-]{8,}", value)
+            for part in (value, *keys):
+                text = text.replace(part, f"<{name}>")
+    return text
+
 
 def scrubbed(text: str, own_paths: Mapping[str, str] = {}) -> str:
     """Without this machine's paths or its user's name, and so the same under both runners."""

@@ -41,6 +41,8 @@ class Explanation:
     forward: Result | None = None
     reverse: Result | None = None  # whatever came of it
     confirmed: bool = False
+    only_a_check: bool = False  # the patch changes nothing that is computed
+    caused_by: str = ""  # Python or a package, where a control has shown that
 
 
 def explain(
@@ -88,6 +90,7 @@ def explain(
             forward=forward,
             reverse=confirming or trials.results.get(("reverse", best)),
             confirmed=confirming is not None,
+            only_a_check=transplant.changes_only_checks(),
         )
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from difflib import unified_diff
 
+from torchrepro.explain.checks import differ_only_in_checks
 from torchrepro.explain.hunks import Hunk, addition
 from torchrepro.explain.sources import Definition, Import, Source, Tree, bound_by, parse
 
@@ -33,6 +34,13 @@ class Transplant:
             return source is not None and source.tree is not None
 
         return all(parse(text) for path, text in self.files().items() if was_parsed(path))
+
+    def changes_only_checks(self) -> bool:
+        olds = {path: self._base.source(path) for path in self.files()}
+        return all(
+            (old := olds[path]) is not None and differ_only_in_checks("".join(old.lines), text)
+            for path, text in self.files().items()
+        )
 
     def patch(self) -> str:
         """For `patch -p1` or `git apply` in the base's site-packages."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import AddressOrder, GpuInfo, GpuMode
-from torchrepro.gpus import build
 from torchrepro.gpus.cards import Card, minimum_driver
+from torchrepro.native import GPU_LAYER
 from torchrepro.text import count_of
 
 MAX_GPUS = 8
@@ -83,12 +83,12 @@ class GpuPlan:
 
 
 def layer_folder() -> Path:
-    if not build.is_built():
+    if not GPU_LAYER.is_built:
         raise UnavailableError(
             "The GPU layer has not been built from its current source. Install torchrepro again; "
             "in a checkout, any nox session does that."
         )
-    return build.built_folder()
+    return GPU_LAYER.built_folder
 
 
 def parse_capability(text: str) -> str:
@@ -118,7 +118,7 @@ def cardless_plan(request: GpuRequest, torch: str = "") -> GpuPlan:
         GpuInfo(
             mode="virtual",
             count=request.count,
-            layer=build.layer_version(),
+            layer=GPU_LAYER.version,
             order=request.order,
             memory=request.memory,
             computes=request.compute and can_compute(torch),
@@ -160,6 +160,6 @@ def card_plan(
         count=request.count,
         cards=tuple(card.name for card in cards),
         driver=cards[0].driver,
-        layer=build.layer_version() if mode == "split" else "",
+        layer=GPU_LAYER.version if mode == "split" else "",
     )
     return GpuPlan(info, tuple(card.uuid for card in cards))

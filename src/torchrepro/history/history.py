@@ -7,14 +7,16 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from torchrepro.diagnosis.sides import RunSource
 from torchrepro.evidence.failures import lacks_the_api
 from torchrepro.evidence.records import Record
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
 from torchrepro.search.edges import Edges, Samples, Search, stretches
 from torchrepro.stacks.axes import Axis
-from torchrepro.verdicts.doubts import UNPROVEN_MODE, Doubt
+from torchrepro.verdicts.doubts import SETTLED_BY_OTHER_RUNS, Doubt
 from torchrepro.verdicts.facts import missed_facts, ran_through, shows_only_precondition
+from torchrepro.verdicts.input_checks import is_a_check_of_its_input
 from torchrepro.verdicts.judge import Verdict, combined
 
 # "dormant": no error, though the cause is there. "precondition": all that virtual GPUs can show.
@@ -29,6 +31,15 @@ _COUNTS_AS: dict[State, Verdict] = {
 }
 
 
+@dataclass(frozen=True)
+class Attribution:
+    """What an edge belongs to."""
+
+    component: str | None  # None when no control could tell
+    others: Mapping[str, tuple[str, str]]  # what changes there beside the axis: from, and to
+    is_of_the_others: bool = False
+
+
 @dataclass
 class History:
     request: Request  # its stack is replaced by each point's
@@ -37,18 +48,17 @@ class History:
     precondition: Mapping[str, JsonValue] = field(default_factory=dict)  # as in lab.toml
     cause_fact: str | None = None
     results: dict[int, list[Result]] = field(default_factory=dict)
+    attributions: dict[tuple[int, int], Attribution] = field(default_factory=dict)  # by edge
 
     def add(self, index: int, result: Result) -> None:
-        """A sighting may prove the GPU mode of earlier ones. Those are judged anew."""
         self.results.setdefault(index, []).append(result)
-        if result.record is None or result.judgement.verdict != "reproduced":
-            return
+
+    def judge_anew(self, source: RunSource) -> None:
+        """A later run may have shown where the bug is, or that the GPU mode can show it."""
         for runs in self.results.values():
             for at, run in enumerate(runs):
-                if run.record and run.judgement.is_doubted(UNPROVEN_MODE):
-                    runs[at] = replace(
-                        run, judgement=self.request.judge([run.record], [result.record])
-                    )
+                if run.record and run.judgement.is_doubted(SETTLED_BY_OTHER_RUNS):
+                    runs[at] = replace(run, judgement=source.judge(self.request, run.record))
 
     def request_at(self, index: int) -> Request:
         return self.request.on(self.axis.points[index].stack)
@@ -104,6 +114,33 @@ class History:
         samples = {index: [_COUNTS_AS[self.state(index)]] for index in self.results}
         first = Search(len(self.axis.points), self.bad).edges(samples)
         return [each for each in stretches(samples) if first and each.first_bad >= first.first_bad]
+
+    @property
+    def edges(self) -> list[tuple[int, int]]:
+        """The older and the newer point of each."""
+        pairs = (
+            p
+            for e in self.stretches
+            for p in ((e.good_before, e.first_bad), (e.last_bad, e.good_after))
+        )
+        return [(older, newer) for older, newer in pairs if older is not None and newer is not None]
+
+    def is_of_the_axis(self, one: int, other: int) -> bool:
+        """Whether no control has put the edge between two points down to Python or a package."""
+        found = self.attributions.get((min(one, other), max(one, other)))
+        return not (found and found.is_of_the_others)
+
+    @property
+    def is_a_check_on_every_release(self) -> bool:
+        """Whether each release with a verdict, up to the newest, refuses the script's input."""
+        records = [self.record_at(index) for index in self.points_in("reproduced")]
+        return (
+            (self.axis.package, self.axis.unit) == ("torch", "release")
+            and not self.points_in("absent")
+            and len({each.setup.stack.torch.rpartition(".")[0] for each in records if each}) > 1
+            and self.points_in("reproduced")[-1] == len(self.axis.points) - 1
+            and all(each and is_a_check_of_its_input(each.observation) for each in records)
+        )
 
     @property
     def edge_sides(self) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ from typing import Protocol
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.failures import missing_name
+from torchrepro.history.components import attribute_edges
 from torchrepro.history.history import History
 from torchrepro.history.prefetch import Prefetcher
 from torchrepro.probing.executors.protocol import Remote
@@ -72,6 +73,7 @@ def walk(prober: Prober, walks: Sequence[Walk]) -> Iterator[tuple[History, int]]
             ahead = None if is_busy else chosen.strategy.likely_next(history.samples, index)
             fetch = partial(stacks.fetch, None if ahead is None else points[ahead].stack)
             history.add(index, prober.run(history.request_at(index), attempt, on_start=fetch))
+            history.judge_anew(prober)
             yield history, index
     finally:
         stacks.prefetcher.stop()
@@ -149,6 +151,7 @@ def find_edges(
         progress.note(f"Stored evidence covers {known} of {len(axis.points)} {axis.unit}s.")
     if good is not None and good not in history.results:
         history.add(good, prober.run(history.request_at(good)))
+    history.judge_anew(prober)
     for _, index in walk(prober, [Walk(history, search)]):
         *earlier, last = history.results[index]
         again = f" (run {len(earlier) + 1})" if earlier else ""
@@ -156,3 +159,4 @@ def find_edges(
         progress.note(
             f"  {axis.package} {history.label(index):<11} {last.judgement.verdict}{again}{why}"
         )
+    attribute_edges(prober, history)

@@ -19,8 +19,9 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from contextlib import suppress
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, Iterable, List, Optional, Set
 
 KEPT_BYTES = 64 * 1024  # at each end of the output
 _REPORT_BYTES = 1024 * 1024
@@ -99,11 +100,11 @@ def oom_kills() -> int:
     return 0
 
 
-def read_report(path: str) -> str:
+def read_report(path: str, limit: int = _REPORT_BYTES) -> str:
     """The script can reach these files: follow no link, wait on no pipe, and read little."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            return (file.read(_REPORT_BYTES) or b"").decode("utf-8", "replace")
+            return (file.read(limit) or b"").decode("utf-8", "replace")
     except OSError:
         return ""
 
@@ -116,6 +117,24 @@ def files_in(folder: str) -> List[str]:
         for name in folders + files
     )
     return list(itertools.islice(paths, 2000))
+
+
+def read_witness(path: str) -> str:
+    """Each entry once, since every forked worker notes the same lines anew."""
+    lines = read_report(path, 32 * _REPORT_BYTES).splitlines(True)
+    return "".join(sorted(set(lines), key=len))[: 2 * _REPORT_BYTES]
+
+
+def checksums(scratch: str, work: str, ours: Iterable[str]) -> Dict[str, int]:
+    """Of the files in the script's folder, and those right in its /tmp. Links are passed over."""
+    paths = [os.path.join(work, name) for name in files_in(work)]
+    paths += [entry.path for entry in os.scandir(scratch) if not entry.path.startswith(tuple(ours))]
+    found = {}
+    for path in paths:
+        if os.path.isfile(path) and not os.path.islink(path):
+            with suppress(OSError), open(path, "rb") as file:
+                found[path] = zlib.crc32(file.read(64 * _REPORT_BYTES), os.path.getsize(path))
+    return found
 
 
 def gather(pipes: List[int], log: CappedLog) -> None:
@@ -227,8 +246,9 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
     env["TORCHREPRO_GPU_EVENTS"] = reports["events"]
     if job["traced"]:
         env["TORCHREPRO_TRACE"] = reports["trace"]
-    stalls = None
+    stalls, given = None, None
     if "TORCHREPRO_WATCH" in env:
+        given = checksums(job["scratch"], work, reports.values())
         reports.update({name: reports["notes"] + "." + name for name in ("printed", "costs")})
         stalls = stall_watch(json.loads(env["TORCHREPRO_WATCH"]), reports["notes"], work)
         # Threads that spin while they wait make a busy machine many times slower, and unevenly.
@@ -248,6 +268,7 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
     stopped = collect(script, log, job["timeout"], job["lock"], reports, orphans, stalls)
     death: Optional[int] = -script.returncode if script.returncode < 0 and not stopped else None
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    at_exit = {} if given is None else checksums(job["scratch"], work, reports.values())
     return {
         "exit_code": script.returncode if script.returncode >= 0 else None,
         "signal": death,
@@ -261,6 +282,8 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         "orphans": orphans,
         "stall": stalls.found if stalls and stopped else None,
         "files_at_exit": files_in(work),
+        "written": dict(sorted(at_exit.items() - (given or {}).items())),
+        "witness": read_witness(reports["notes"] + ".witness"),
         "resources": {
             "peak_memory": usage.ru_maxrss * 1024,
             "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 2),

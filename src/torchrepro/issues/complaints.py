@@ -45,6 +45,11 @@ _INTRODUCES_ONE = re.compile(
     re.IGNORECASE,
 )
 _PROSE_RESUMES = re.compile(r"\.(?: |$)|,? (?:when|while|but|whereas|after|if|which|on|in) ")
+_MISSING_ERROR = re.compile(
+    r"silently (accept|succeed|pass)|accepted silently|(should|must|ought to) (also )?"
+    r"(raise|throw|error|reject|be rejected)|missing (\w+ )?(check|validation)",
+    re.IGNORECASE,
+)
 _ELISION = re.compile(r"\s*(?:[\[(<]?(?:\.\.\.|…)[\])>]?|<[\w -]+>)")
 
 
@@ -120,6 +125,11 @@ def any_crash(texts: Sequence[str]) -> Complaint | None:
     if any(map(_CRASH.search, _statements_of_fact(texts))):
         return Complaint("a crash", (r"\(SIG(SEGV|BUS|ABRT|FPE|ILL)\)",), is_vague=True)
     return None
+
+
+def misses_an_error(texts: Sequence[str]) -> bool:
+    """Whether the report wants some input refused, so that a quoted error may be the model."""
+    return any(map(_MISSING_ERROR.search, texts))
 
 
 def silent_symptom(texts: Sequence[str]) -> Silent | None:

@@ -52,6 +52,7 @@ class Issue:
     failing_lines: frozenset[str] = frozenset()  # of the script, where it is said to fail
     pointed_at: str = ""  # the source line that a pasted TorchScript error underlines
     is_from_a_notebook: bool = False
+    says_an_error_is_missing: bool = False
 
 
 def is_url(target: Path | str) -> bool:

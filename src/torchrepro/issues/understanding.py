@@ -113,6 +113,7 @@ def _understand(text: IssueText) -> Issue:
         blame.failing_lines(script, quoted, facts),
         underlined(text.body),
         bool(_NOTEBOOK.search(text.body)),
+        complaints.misses_an_error(facts),
     )
 
 
@@ -139,7 +140,7 @@ def _usable(found: Assembly | None, blocks: Sequence[Piece], name: str) -> Assem
         raise UsageError(f"The code in {name} only imports. {_ASK} the lines that show the bug.")
     if (idle := why_nothing_runs(source)) and not tests_never_run(source):
         raise UsageError(
-            f"The code in {name} does nothing: {idle.problem}. {_ASK} the "
+            f"The code in {name} does nothing: {idle}. {_ASK} the "
             "lines that call it, with their inputs."
         )
     return found

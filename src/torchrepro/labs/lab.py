@@ -89,7 +89,14 @@ class Lab:
         script = self._script(whole, merge({"lab": lab, "flags": flags, "experiment": own}))
         lab = replace(lab, packages=(*lab.packages, *script.installs.packages))
         layers: Layers = {"lab": lab, "flags": flags, "experiment": own}
-        return case_of(self.name, script, layers, read_requirements(flags))
+        case = case_of(self.name, script, layers, read_requirements(flags))
+        if variant is self.experiments[0]:
+            return case
+        as_reported = inheriting(self.manifest, self.experiments[0])
+        settings = merge({"lab": from_manifest(as_reported, self.folder), "flags": flags})
+        reported = self._script(as_reported, settings)
+        is_same = reported.info == script.info
+        return case if is_same else case.with_request(replace(case.request, varies=reported))
 
     def _script(self, whole: Variant, settings: Settings) -> Reproducer:
         path = file_in(self.folder, whole.script or DEFAULT_SCRIPT)

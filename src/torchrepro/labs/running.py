@@ -13,10 +13,12 @@ from torchrepro.labs.findings import NEEDS_A_CARD, Finding
 from torchrepro.labs.lab import REPORTED, Lab
 from torchrepro.labs.manifest import Experiment, Variant
 from torchrepro.labs.stored import Replay
+from torchrepro.probing.cpu import this_cpu
+from torchrepro.probing.executors.protocol import Remote
 from torchrepro.probing.prober import Prober
 from torchrepro.settings.case import Case
 from torchrepro.settings.settings import Settings
-from torchrepro.verdicts.doubts import UNPROVEN_MODE, Doubt, DoubtKind
+from torchrepro.verdicts.doubts import SETTLED_BY_OTHER_RUNS, Doubt, DoubtKind
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,12 @@ class LabRun:
 
     @property
     def replay(self) -> Replay:
-        return Replay(self.prober.evidence.records() if self.prober.evidence else ())
+        """Of the runs that could stand for new ones: those with a witness, on this kind of CPU."""
+        records = self.prober.evidence.records() if self.prober.evidence else ()
+        is_remote = isinstance(self.prober.runner, Remote)
+        return Replay(
+            [e for e in records if e.setup.cpu and (is_remote or e.setup.cpu == this_cpu())]
+        )
 
     def experiments(self, only: Sequence[str] = ()) -> Iterator[Finding]:
         """The reported script, then the experiments whose ids match `only`, or all."""
@@ -47,25 +54,34 @@ class LabRun:
         to_run = {e.id: self._to_diagnose(e, cases[e.id]) for e in experiments if not known[e.id]}
         diagnoses = diagnose_each(self.prober, [*to_run.values()])
         for experiment in experiments:
-            yield known[experiment.id] or Finding(
+            finding = known[experiment.id] or Finding(
                 experiment, self._on_the_chosen_torch(next(diagnoses), cases[experiment.id])
             )
+            yield self._after_a_sighting(finding) if experiment.id == REPORTED else finding
 
     def reported_script(self) -> Diagnosis:
-        """Where virtual GPUs cannot clear it yet, they are tried on the lab's own release."""
-        finding = next(self.experiments([REPORTED]))
-        found = finding.diagnosis
-        is_virtual = found.record is not None and found.record.setup.gpu.mode == "virtual"
-        is_unproven = is_virtual and found.judgement.is_doubted(UNPROVEN_MODE)
-        if is_unproven and not (finding.precondition_only or found.was_compared):
-            own = self._on_its_own_torch(finding.experiment).request
-            self.prober.run(replace(own, gpus=replace(own.gpus, mode="virtual")))
-        return self.judged_anew(finding).diagnosis
+        return next(self.experiments([REPORTED])).diagnosis
+
+    def _after_a_sighting(self, finding: Finding) -> Finding:
+        """A run on the lab's own release says where the bug is, and that virtual GPUs show it."""
+        found, own = finding.diagnosis, self._on_its_own_torch(finding.experiment).request
+        is_open = found.judgement.is_doubted(SETTLED_BY_OTHER_RUNS) and not found.was_compared
+        if (
+            is_open
+            and found.record
+            and own.stack != found.request.stack
+            and not finding.precondition_only
+        ):
+            is_virtual = found.record.setup.gpu.mode == "virtual"
+            self.prober.run(
+                replace(own, gpus=replace(own.gpus, mode="virtual")) if is_virtual else own
+            )
+        return self.judged_anew(finding)
 
     def judged_anew(self, finding: Finding) -> Finding:
-        """A later run may have shown the bug in a GPU mode that could not clear this one before."""
+        """A later run may have shown where the bug is, or that the GPU mode can show it."""
         found = finding.diagnosis
-        if found.was_compared or not found.judgement.is_doubted(UNPROVEN_MODE):
+        if found.was_compared or not found.judgement.is_doubted(SETTLED_BY_OTHER_RUNS):
             return finding
         return replace(finding, diagnosis=Diagnosis.of_runs(self.prober, found.request, found.runs))
 

@@ -55,6 +55,7 @@ def runs_of(request: Request, records: Iterable[Record], *, overlaid: bool = Fal
         record
         for record in records
         if bool(record.setup.stack.overlays) == overlaid
+        and not record.setup.control
         and request.is_of_its_script(record)
         and _had_its_gpus(request, record.setup)
         and _had_its_apex(request, record.setup)

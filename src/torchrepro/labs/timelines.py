@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import CommitInfo, Record
+from torchrepro.history.components import attribute_edges
 from torchrepro.history.history import History
 from torchrepro.history.walking import Walk, walk
 from torchrepro.labs.lab import Lab
@@ -34,6 +35,8 @@ def stored_history(lab: Lab, timeline: Timeline, records: list[Record]) -> Histo
     for index, here in enumerate(runs):
         if here and request:
             history.add(index, replay.newest(request, here))
+    if any(each.setup.cpu for here in runs for each in here):  # older evidence has no controls
+        attribute_edges(replay, history)
     return history
 
 
@@ -45,6 +48,8 @@ def measure_timelines(
     walks = [(timeline, _walk_of(run, timeline, axis)) for timeline, axis in axes if axis]
     for history, index in walk(run.prober, [each for _, each in walks]):
         yield next(timeline for timeline, each in walks if each.history is history), history, index
+    for _, each in walks:
+        attribute_edges(run.prober, each.history)
 
 
 def request_of(run: LabRun, timeline: Timeline) -> Request:

@@ -8,16 +8,12 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from torchrepro.evidence.failures import headline
 from torchrepro.evidence.records import Child, Data, Missing, Raised
 from torchrepro.evidence.redaction import without_pythons_folder
-from torchrepro.evidence.tracebacks import frames
 from torchrepro.reproducers.reproducer import Reproducer
-from torchrepro.source.idleness import exit_skips_work
 from torchrepro.source.inputs import asks_for_a_gpu, reads_its_input, variables_read
-from torchrepro.source.syntax import catches_anything
 
-_MOST_KEPT = 20  # of children, and of caught errors
+_MOST_KEPT = 20  # of children, and of skipped tests
 _NO_FAILURE: set[int] = {
     signal.SIGTERM,
     signal.SIGPIPE,
@@ -48,7 +44,6 @@ class Note(Data):
     command: str = ""
     status: int | None = None  # as wait() gives it; None while the process runs
     error: Raised | None = None
-    serious: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,35 +74,9 @@ class Notes:
             if number and number not in _NO_FAILURE:
                 found.append(Child(command=command, signal=signal_name(number)))
             elif code:
-                error = self.cleaned(errors.get(end.pid))
+                error = cleaned_error(errors.get(end.pid), self.clean)
                 found.append(Child(command=command, exit_code=code, exception=error))
         return tuple(dict.fromkeys(found))[:_MOST_KEPT]
-
-    def caught(
-        self, output: str, uncaught: Raised | None, script: Reproducer
-    ) -> tuple[tuple[Raised, ...], tuple[Raised, ...]]:
-        """Those that count as failures, and those that the script seems to have expected."""
-        failures: dict[Raised, bool] = {}
-        expected: dict[Raised, bool] = {}
-        for each in self._of("caught"):
-            error = self.cleaned(each.error)
-            if error is None or (uncaught and error.message in uncaught.traceback):
-                continue
-            if (headline(error.message) or error.type) in output:
-                failures[error] = True
-            elif _took_any_error(error, script):
-                (failures if each.serious else expected)[error] = True
-            elif each.serious:
-                expected[error] = True
-        only_expected = (error for error in expected if error not in failures)
-        return tuple(failures)[:_MOST_KEPT], tuple(only_expected)[:_MOST_KEPT]
-
-    def left_early(self, script: Reproducer) -> str:
-        """Only the last exit counts, since the script must have caught any before it."""
-        if not (exits := list(self._of("left"))):
-            return ""
-        name, line = self.clean(exits[-1].file), exits[-1].line
-        return f"{name}:{line}" if exit_skips_work(script.files.get(name, b""), line) else ""
 
     def missing(
         self, reproducer: Reproducer, *, made: Collection[str], said: str
@@ -130,13 +99,6 @@ class Notes:
         loaded = {self.clean(each.file) for each in self._of("ran")}
         return tuple(name for name in reproducer.files if name in loaded - {reproducer.name})
 
-    def cleaned(self, error: Raised | None) -> Raised | None:
-        return error and Raised(
-            type=self.clean(error.type),
-            message=self.clean(error.message),
-            traceback=self.clean(error.traceback),
-        )
-
     def _of(self, kind: str) -> Iterator[Note]:
         return (each for each in self.lines if each.note == kind)
 
@@ -148,10 +110,10 @@ def signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-def _took_any_error(error: Raised, script: Reproducer) -> bool:
-    catcher = next(iter(frames(error.traceback.rpartition("Traceback (most")[2])), None)
-    source = script.files.get(catcher.file) if catcher else None
-    return bool(catcher and source and catches_anything(source, catcher.line))
+def cleaned_error(error: Raised | None, clean: Callable[[str], str]) -> Raised | None:
+    return error and Raised(
+        type=clean(error.type), message=clean(error.message), traceback=clean(error.traceback)
+    )
 
 
 def _asked_in_the_text(

@@ -1,7 +1,7 @@
 """The one value that says everything about one run."""
 
 import datetime
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from pydantic import ConfigDict, TypeAdapter
@@ -9,6 +9,8 @@ from pydantic import ConfigDict, TypeAdapter
 from torchrepro.evidence.records import (
     FORMAT,
     Container,
+    Control,
+    Cpu,
     GpuInfo,
     Limits,
     Observation,
@@ -20,8 +22,10 @@ from torchrepro.evidence.records import (
 )
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.files import digest, digest_of_fields, sha256_of
+from torchrepro.probing.cpu import this_cpu
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.resources import INSIDE
+from torchrepro.source.on_the_cpu import on_the_cpu
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.symptoms import watch
 
@@ -29,9 +33,8 @@ from torchrepro.verdicts.symptoms import watch
 @cache
 def inside_version() -> str:
     """What runs within a stack decides what a record can hold."""
-    return digest(
-        [sha256_of(path) for path in sorted([*INSIDE.rglob("*.py"), *INSIDE.rglob("*.cpp")])]
-    )
+    sources = (path for path in sorted(INSIDE.rglob("*")) if path.suffix in (".py", ".c", ".cpp"))
+    return digest([*map(sha256_of, sources)])
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ class Probe:
     traced: bool = False
     inside: str = field(default_factory=inside_version)
     toolchain: Toolchain | None = None
+    cpu: Cpu = field(default_factory=this_cpu)
+    control: Control | None = None
+    witnessed: bool = True  # tracing takes time, so a run that is timed goes without
     alone: bool = field(default=False, compare=False)  # its time counts, so nothing runs beside it
 
     @property
@@ -81,7 +87,20 @@ class Probe:
             commits=tuple(each.commit for each in self.recipe.overlays if each.commit),
             environment=tuple(name for name in self.reproducer.env if name != watch.VARIABLE),
             toolchain=self.toolchain,
+            cpu=self.cpu,
+            control=self.control,
         )
+
+    @property
+    def script_to_run(self) -> Reproducer:
+        """Its record still names the script as it was given."""
+        script = self.reproducer
+        env = {**script.env, **({} if self.witnessed else {"TORCHREPRO_UNTRACED": "1"})}
+        if self.control == "other kernels":
+            env |= {"TORCHREPRO_CONTROL": self.control, "ATEN_CPU_CAPABILITY": "default"}
+        moved = script.sources if self.control == "on the CPU" else ()
+        files = {**script.files, **{name: on_the_cpu(script.files[name]) for name in moved}}
+        return replace(script, env=env, files=files)
 
     def record_of(self, observation: Observation) -> Record:
         now = datetime.datetime.now(datetime.UTC).replace(microsecond=0)

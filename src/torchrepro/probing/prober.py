@@ -12,7 +12,7 @@ from typing import Self
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.failures import ending
-from torchrepro.evidence.records import Container, Limits, Missing, Observation, Record
+from torchrepro.evidence.records import Container, Control, Limits, Missing, Observation, Record
 from torchrepro.evidence.storage import Evidence
 from torchrepro.gpus.cards import Card, chosen_cards
 from torchrepro.gpus.modes import GpuPlan, GpuRequest, card_plan, cardless_plan
@@ -27,7 +27,7 @@ from torchrepro.probing.staging import Stage, needs_full_stack, staged
 from torchrepro.progress import Progress
 from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
-from torchrepro.reproducers.surroundings import is_withheld
+from torchrepro.reproducers.surroundings import is_withheld, torch_variables_left_behind
 from torchrepro.resources import INSIDE
 from torchrepro.runners.protocol import ContainerRunner, Runner, RunnerError
 from torchrepro.stacks.sources.protocol import Stack
@@ -70,6 +70,7 @@ class Prober:
     executor: Executor | None = None  # by default, one probe at a time on the runner
     deadline: float = math.inf  # by time.monotonic
     given: dict[str, Record] = field(default_factory=dict)  # every record that it gave, by key
+    _probes: dict[str, Probe] = field(default_factory=dict)  # of those, for their controls
     _has_run: bool = False
     _control_failures: dict[tuple[str, GpuPlan], str | None] = field(default_factory=dict)
     _said: set[str] = field(default_factory=set)
@@ -95,6 +96,8 @@ class Prober:
                 yield Result.not_run(str(outcome))
                 continue
             record, reused = _with_what_was_withheld(outcome, request), outcome is plan
+            if isinstance(plan, Probe):
+                self._probes[record.setup.key] = plan
             if isinstance(plan, Probe) and not plan.traced:
                 record = self._quickest(request, plan, record)
             # The next run may have the memory that this one lacked, under the same key. But in a
@@ -106,8 +109,11 @@ class Prober:
             yield Result(self.judge(request, record), record, reused)
 
     def judge(self, request: Request, *runs: Record) -> Judgement:
-        """In the light of all that it has run, and all that its evidence holds."""
-        return request.judge(runs, self._records_at_hand())
+        """In the light of all its runs and its evidence. It runs any control that is wanted."""
+        judgement = request.judge(runs, self._records_at_hand())
+        if judgement.wants and self._has_run_a_control(request, *judgement.wants):
+            return self.judge(request, *runs)
+        return judgement
 
     @property
     def progress(self) -> Progress:
@@ -142,7 +148,10 @@ class Prober:
         results: list[Result] = []
         while record := self._stored(replace(first, attempt=len(results))):
             record = _with_what_was_withheld(record, request)
-            results.append(Result(self.judge(request, record), record, reused=True))
+            judgement = request.judge([record], self._records_at_hand())
+            if judgement.wants:
+                break
+            results.append(Result(judgement, record, reused=True))
         return results
 
     def plan(self, request: Request, attempt: int = 0, *, offline: bool = False) -> Probe:
@@ -181,6 +190,22 @@ class Prober:
         yield from self.given.values()
         yield from self.evidence.records() if self.evidence else ()
 
+    def _has_run_a_control(self, request: Request, record: Record, control: Control) -> bool:
+        if (probe := self._probes.get(record.setup.key)) is None:
+            return False
+        self.say_once("Its values came from CPU kernels. Running a control that tests those.")
+        if record.setup.toolchain and not probe.toolchain:
+            probe = with_our_toolchain(probe)
+        planned = replace(probe, control=control)
+        if planned.digest in self.given or not isinstance(
+            run := next(self._execute([planned])), Record
+        ):
+            return False
+        self.given[planned.digest] = run = _with_what_was_withheld(run, request)
+        if self.evidence:
+            self.evidence.add([run])
+        return True
+
     def _probe(self, request: Request, stack: Stack, gpus: GpuPlan) -> Probe:
         spec = request.stack
         if needs_full_stack(stack, gpus, request.script):
@@ -204,18 +229,20 @@ class Prober:
             container=container,
             traced=request.traced,
             toolchain=toolchain_for(request.script, stack, runner.name),
+            witnessed=not watch.takes_turns(request.script.env),
             alone=request.is_timed,
         )
 
     def _quickest(self, request: Request, planned: Probe, record: Record) -> Record:
-        """One slow run proves nothing, since a machine's noise only ever adds time."""
+        """One slow run proves nothing, since noise and the tracer only ever add time."""
         for _ in range(_TRIES_AT_A_TIMING - 1 if request.symptom.name == "time" else 0):
             if self.judge(request, record).verdict == "absent" or record.observation.exit_code != 0:
                 break
-            again = next(self._execute([planned]))
+            again = next(self._execute([replace(planned, witnessed=False)]))
             if isinstance(again, Record) and again.observation.exit_code == 0:
-                again = _with_what_was_withheld(again, request)
-                record = min(record, again, key=lambda each: TIME.read(each) or math.inf)
+                quickest = min(record, again, key=lambda each: TIME.read(each) or math.inf)
+                seen = record.observation.model_copy(update={"cost": quickest.observation.cost})
+                record = record.model_copy(update={"observation": seen})
         return record
 
     def _stored_or_planned(
@@ -255,7 +282,10 @@ class Prober:
         if record is None and self._is_known_to_compile(planned):
             keys = (with_our_toolchain(each).digest for each in forms)
             record = next(filter(None, map(self.evidence.get, keys)), None)
-        return record if record and _would_recur(record.observation) else None
+        if record is None or not _would_recur(record.observation):
+            return None
+        self._probes[record.setup.key] = planned
+        return record
 
     def _execute(
         self, probes: Sequence[Probe], on_start: Callable[[], None] = lambda: None
@@ -305,9 +335,12 @@ def _with_what_was_withheld(record: Record, request: Request) -> Record:
         return thing.model_copy(update={"withheld": is_withheld(thing, request.script)})
 
     seen = record.observation
-    if not seen.missing:
+    names = torch_variables_left_behind(request.script, has_gpus=request.gpus.count > 0)
+    if not (seen.missing or names):
         return record
-    seen = seen.model_copy(update={"missing": tuple(map(marked, seen.missing))})
+    asked = [marked(each) for each in seen.missing if each.kind != "setting"]
+    settings = [Missing(kind="setting", name=name, own=False) for name in names]
+    seen = seen.model_copy(update={"missing": (*asked, *settings)})
     return record.model_copy(update={"observation": seen})
 
 

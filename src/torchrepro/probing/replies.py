@@ -10,11 +10,13 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.echoes import echoed_lines
 from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised, Resources, Stall
-from torchrepro.evidence.redaction import scrubbed
+from torchrepro.evidence.redaction import scrubbed, without_secrets
 from torchrepro.evidence.tracebacks import without_library_source, without_source
 from torchrepro.gpus.facts import layer_facts
-from torchrepro.probing.notes import Note, Notes, lines_of, signal_name
+from torchrepro.probing.notes import Note, Notes, cleaned_error, lines_of, signal_name
+from torchrepro.probing.probe import Probe
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
+from torchrepro.probing.witnessing import with_its_witness
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.value_checks import first_value_check
 from torchrepro.text import printable
@@ -45,6 +47,8 @@ class _Reply(Data):
     printed: str = ""
     costs: str = ""
     stall: Stall | None = None
+    witness: str = ""
+    written: dict[str, int] = {}
 
 
 class _Ending(Data):
@@ -52,9 +56,8 @@ class _Ending(Data):
     versions: dict[str, str] = {}
 
 
-def observation_from(
-    stdout: bytes, timeout: float, own_paths: Mapping[str, str], script: Reproducer
-) -> Observation:
+def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) -> Observation:
+    script, timeout = probe.script_to_run, probe.limits.seconds
     try:
         reply = _Reply.model_validate_json(stdout)
     except ValidationError:
@@ -65,16 +68,17 @@ def observation_from(
 
     def clean(text: str) -> str:
         text = _WATCHERS_FRAME.sub("", text) if "/inside/startup/" in text else text
-        return without_library_source(scrubbed(printable(text), own_paths))
+        return without_library_source(
+            scrubbed(printable(without_secrets(text, script.env)), own_paths)
+        )
 
     notes = Notes([*lines_of(Note, reply.notes)], clean)
-    raised = notes.cleaned(ending.exception) if reply.exit_code != 0 else None
+    raised = cleaned_error(ending.exception, clean) if reply.exit_code != 0 else None
     printed, facts = _split_facts(clean(reply.output))
     lines = (line.partition(" ") for line in dict.fromkeys(clean(reply.events).splitlines()))
     events = tuple(LayerEvent(kind=kind, detail=detail) for kind, _, detail in lines)
     facts.update(layer_facts(events))
     children = notes.children(reply.orphans)
-    caught, expected = notes.caught(printed, raised, script)
     stall = reply.stall and cleaned_stall(reply.stall, clean, script)
     if stall and stall.stood_for:
         timeout = stall.stood_for
@@ -96,21 +100,19 @@ def observation_from(
         executed=tuple((path, int(line)) for path, line in _TRACED.findall(reply.trace)),
         seconds=reply.seconds,
         children=children,
-        caught=caught,
-        expected=expected,
         skipped=notes.skipped(),
         resources=reply.resources,
         stall=stall,
+        written={clean(path): checksum for path, checksum in reply.written.items()},
     )
     if reply.printed or reply.costs:
         seen = seen.model_copy(update=watched_parts(reply.printed, reply.costs, clean, script))
     said = printed + (raised.traceback if raised else "")
     missing = notes.missing(script, made=reply.files_at_exit, said=said)
     echoes = echoed_lines([without_source(said)], script.sources.values())
-    left = notes.left_early(script) if reply.exit_code == 0 else ""
-    seen = seen.model_copy(
-        update={"missing": missing, "ran": notes.ran(script), "echoes": echoes, "left_early": left}
-    )
+    seen = seen.model_copy(update={"missing": missing, "ran": notes.ran(script), "echoes": echoes})
+    if probe.witnessed:
+        seen = with_its_witness(seen, reply.witness, clean, script, probe.stack.python)
     return _with_value_check(seen, script) if event(seen, "read") else seen
 
 

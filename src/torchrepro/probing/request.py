@@ -1,19 +1,20 @@
 """What is wanted of a run, before this machine has said how it can be had."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from torchrepro.evidence.records import Record
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.stacks.stack import StackSpec
-from torchrepro.verdicts.judge import Judgement, judge
-from torchrepro.verdicts.signatures import Signature
+from torchrepro.verdicts.judge import Judgement, Premises, judge, reading_of
+from torchrepro.verdicts.signatures import Line, Signature
 from torchrepro.verdicts.symptoms.error import UNSTATED, ErrorSymptom
-from torchrepro.verdicts.symptoms.symptom import Symptom
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 from torchrepro.verdicts.symptoms.watch import VARIABLE, Watch
+from torchrepro.verdicts.witness import Trail
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Request:
     symptom: Symptom = UNSTATED
     ignore_values: bool = False  # the bug is stated not to depend on what kernels compute
     traced: bool = False
+    is_in_host_code: bool = False  # as controls have shown of the script that this was cut from
+    varies: Reproducer | None = None  # for a lab's variant: the script as it was reported
 
     @property
     def signature(self) -> Signature:
@@ -50,8 +53,33 @@ class Request:
 
     def judge(self, runs: Sequence[Record], evidence: Iterable[Record]) -> Judgement:
         """`evidence` is every record that is at hand, of any script."""
+        inherited = None
+        if self.varies:
+            evidence = [*evidence]
+            inherited = partial(self._inherited_trails, self.varies, evidence)
         known = (each for each in evidence if self.is_of_its_script(each))
-        return judge(self.symptom, runs, known, ignore_values=self.ignore_values)
+        premises = Premises(self.ignore_values, self.is_in_host_code, inherited)
+        return judge(self.symptom, runs, known, premises)
+
+    def _inherited_trails(self, reported: Reproducer, evidence: Sequence[Record]) -> list[Trail]:
+        """The reported script's ways to the bug, where this script has the same statements."""
+        trails = []
+        for record in filter(replace(self, script=reported).is_of_its_script, evidence):
+            reading = reading_of(self.symptom, record, self.ignore_values)
+            if isinstance(reading, Reading) and reading.shows and record.observation.witness:
+                trail = self.symptom.trail_in(record)
+                lines = [*self._same_lines(reported, trail.lines if trail else ())]
+                if trail and lines and len(lines) == len(trail.lines):
+                    trails.append(Trail(tuple(lines)))
+        return trails
+
+    def _same_lines(self, other: Reproducer, lines: Sequence[Line]) -> Iterator[Line]:
+        for file, number in lines:
+            ours = self.script.name if file == other.name else file
+            code = other.files.get(file, b"").split(b"\n")[number - 1 : number]
+            texts = [each.strip() for each in self.script.files.get(ours, b"").split(b"\n")]
+            if code and texts.count(code[0].strip()) == 1:
+                yield ours, texts.index(code[0].strip()) + 1
 
     def is_of_its_script(self, record: Record) -> bool:
         stored, script = record.setup.script, self.script

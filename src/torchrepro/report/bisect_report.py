@@ -22,7 +22,8 @@ def cautions(history: History, *, has_a_good_side: bool = False) -> list[str]:
     edges, bad = next(iter(history.stretches), None), history.points_in("reproduced")
     if edges and flake_rate(samples) is not None:
         notes += _about_flakiness(history, edges)
-    if len(bad) == len(samples) > 1 and not has_a_good_side:
+    is_said = has_a_good_side or history.is_a_check_on_every_release
+    if len(bad) == len(samples) > 1 and not is_said:
         notes.append(
             f"The script fails in the same way on every {unit} that was probed, so nothing here "
             "shows a change. Check that this is the bug, and not a mistake in the script or in "
@@ -90,7 +91,7 @@ def markdown(
         history.record_at(first_bad[0]) if first_bad else None,
         runs,
         plot_name(history, picture_name),
-        sentence=Sentences(history).whole,
+        sentence=Sentences(history).as_an_answer,
         cautions=cautions,
         how=setups.modes_used(record for each in runs.values() for record in each),
         picture=picture_name,
@@ -130,6 +131,8 @@ def edge_table(history: History) -> str:
             changes = f"<{link}>" if link else ""
             if axis.unit == "commit":
                 changes = code(f"git log {a.label}..{b.label}")
+            if (found := history.attributions.get((older, newer))) and found.is_of_the_others:
+                changes = plain(found.component or ", ".join(found.others))
             rows.append((name, f"{a.label} ({a.date})", f"{b.label} ({b.date})", changes))
     return table(("The bug", "Last before", "First after", "What changed"), rows) if rows else ""
 

@@ -19,6 +19,10 @@ def changed_lines(patch: str) -> int:
 
 def sentence(found: Explanation) -> str:
     if not found.forward:
+        if found.caused_by:
+            return (
+                f"No change in torch is to blame: a control puts the bug down to {found.caused_by}."
+            )
         if found.budget_spent:
             return (
                 f"No Python change from {found.good} removed the bug within "
@@ -37,6 +41,8 @@ def sentence(found: Explanation) -> str:
         if other and other.verdict == "inconclusive":
             outcome = f"is inconclusive: {other.reason}"
         text = f"One direction only. {removal}, but undoing that on {found.good} {outcome}"
+    if found.only_a_check:
+        text += " The diff only turns a check off, so whatever that check refused is still there."
     return text + (" The budget ran out, so less may do." if found.budget_spent else "")
 
 

@@ -1,12 +1,17 @@
 """A history in words: where the bug began, and where it ended."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 
+from torchrepro.history.components import PYTHON
 from torchrepro.history.history import History
 from torchrepro.search.edges import Edges
 from torchrepro.text import count_of
+
+
+def change_in_words(name: str, before: str, after: str) -> str:
+    return f"{'Python' if name == PYTHON else name} going from {before} to {after}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,49 @@ class Sentences:
         ending, axis, last = self.ending, self.history.axis, stretches[-1].first_bad
         if last == len(axis.points) - 1 and last in self.names:  # too long a name to repeat
             ending = f"no later {axis.unit} was searched"
-        return f"{subject} {', '.join(steps)}, and {ending}."
+        return " ".join([f"{subject} {', '.join(steps)}, and {ending}.", *self._controls])
+
+    @property
+    def as_an_answer(self) -> str:
+        """For a search, with all that a reader who quotes only this must know."""
+        return " ".join(filter(None, [self.probably_no_bug, self.whole, self.not_probed]))
+
+    @property
+    def probably_no_bug(self) -> str:
+        if not self.history.is_a_check_on_every_release:
+            return ""
+        return (
+            "This is probably no bug in PyTorch: every release that gave a verdict, from "
+            f"{self.spans}, refuses the script's input with this error."
+        )
+
+    @property
+    def not_probed(self) -> str:
+        history, axis = self.history, self.history.axis
+        gaps = [
+            [*group]
+            for is_probed, group in groupby(range(len(axis.points)), history.results.__contains__)
+            if not is_probed
+        ]
+        if not (gaps and history.stretches):
+            return ""
+        if axis.unit == "commit":
+            return f"Not probed: {count_of(sum(map(len, gaps)), 'other commit')}."
+        ends = (dict.fromkeys([gap[0], gap[-1]]) for gap in gaps)
+        return f"Not probed: {', '.join(' to '.join(map(self.name, each)) for each in ends)}."
+
+    @property
+    def _controls(self) -> Iterator[str]:
+        """A sentence for each edge that is not known to be the axis's own."""
+        package = self.history.axis.package
+        for (_, newer), found in self.history.attributions.items():
+            changes = {name: change_in_words(name, *ends) for name, ends in found.others.items()}
+            edge, every = f"The change at {self.name(newer)}", " and ".join(changes.values())
+            if found.is_of_the_others:
+                which = changes.get(found.component or "", every)
+                yield f"{edge} is not {package}'s: a control puts it down to {which}."
+            elif found.component is None:
+                yield f"{edge} may not be {package}'s: {every} could not be held still."
 
     @property
     def ending(self) -> str:
@@ -76,6 +123,9 @@ class Sentences:
 
     def _between(self, older: int | None, newer: int | None, package: str = "") -> str:
         assert older is not None and newer is not None
+        found = self.history.attributions.get((older, newer))
+        if found and found.component != self.history.axis.package:
+            return f"between the stacks of {self.name(older)} and {self.name(newer)}"
         if self.history.axis.are_neighbours(older, newer):
             return f"in {package}{self.name(newer)}"
         return f"after {package}{self.name(older)} and by {self.name(newer)}"

@@ -17,10 +17,14 @@ _MODES = {
     "nvidia": "on real GPUs",
     "none": "with no GPU",
 }
+_UNWITNESSED = (
+    "The evidence holds {} that passed and did not record which of the script's statements ran. "
+    "Run the lab again to replace them."
+)
 _VALUES = {
     True: (
         "Values on virtual GPUs came from CPU kernels. Rounding, random draws and the order of "
-        "ties differ from a card's, and a CPU kernel's bug can show where a card has none."
+        "ties differ from a card's."
     ),
     False: (
         "Where kernels were skipped, virtual GPUs computed no values. They can do that only from "
@@ -117,6 +121,11 @@ def stack_table(record: Record) -> str:
     details += [f"layer {gpu.layer}"] if gpu.layer else []
     rows += [
         ("Runner", _runner(record)),
+        *(
+            [("CPU", plain(f"{cpu.model} ({cpu.instructions})"))]
+            if (cpu := record.setup.cpu)
+            else []
+        ),
         ("GPU mode", f"{gpu.mode}: {plain(', '.join(details))}"),
         ("Measured", str(record.date.date())),
     ]
@@ -135,7 +144,9 @@ def _runner(record: Record) -> str:
 
 
 def limits(records: Iterable[Record]) -> list[str]:
-    setups = [record.setup for record in records]
+    runs = [*records]
+    setups = [record.setup for record in runs]
+    unwitnessed = sum(not each.setup.cpu and each.observation.exit_code == 0 for each in runs)
     gpus = [each.gpu for each in setups]
     runners = [name for name in _RUNNERS if any(each.runner == name for each in setups)]
     used = {gpu.mode for gpu in gpus}
@@ -144,4 +155,5 @@ def limits(records: Iterable[Record]) -> list[str]:
         *(f"Runner `{name}`: The script ran {_RUNNERS[name]}." for name in runners),
         *(f"GPU mode `{mode}`: {text}" for mode, text in LIMITS.items() if mode in used),
         *(text for computes, text in _VALUES.items() if computes in computed),
+        *[_UNWITNESSED.format(count_of(unwitnessed, "run"))] * bool(unwitnessed),
     ]

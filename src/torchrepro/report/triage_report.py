@@ -87,7 +87,10 @@ def _verdict(triage: Triage) -> tuple[str, str, str]:
     result = triage.diagnosis
     where = setups.where(result.record) if result.record else None
     where = where or f"torch {triage.diagnosis.request.stack.title}, which was not run"
-    return _VERDICTS[result.judgement.verdict], f" on {where}", result.judgement.reason
+    verdict = _VERDICTS[result.verdict]
+    if triage.history and triage.history.is_a_check_on_every_release:
+        verdict = "Probably no bug in PyTorch, though the error is reproduced"
+    return verdict, f" on {where}", result.judgement.reason
 
 
 def _rest_of_the_answer(triage: Triage) -> list[str]:
@@ -101,7 +104,7 @@ def _rest_of_the_answer(triage: Triage) -> list[str]:
             else "This says nothing against the report.",
         ]
     found = triage.history
-    releases = Sentences(found).whole if found else "Its releases were not found."
+    releases = Sentences(found).as_an_answer if found else "Its releases were not found."
     last_bad = [each.last_bad for each in found.stretches[:1]] if found else []
     is_said = last_bad == [len(triage.axis.points) - 1]
     cause = [_stage(triage.stages)] if triage.stages else []
@@ -141,6 +144,7 @@ def _lines(triage: Triage, found: Explanation) -> str:
         return f"The {what} is probably in compiled code."
     lines = count_of(explain_report.changed_lines(found.patch), "changed line")
     proof = "confirmed both ways" if found.confirmed else "shown one way only"
+    proof += "; it only turns a check on or off" * found.only_a_check
     return f"The {what} is {lines} in {one_line(', '.join(found.files), 200)} ({proof})."
 
 

@@ -19,8 +19,7 @@ from torchrepro.source.commands import (
     takes_its_rank_as_an_argument,
 )
 from torchrepro.source.compiling import compiler_need
-from torchrepro.source.idleness import forgotten_call, other_device, why_nothing_runs
-from torchrepro.source.needs import PACKAGES, needs_of
+from torchrepro.source.needs import PACKAGES, needs_of, other_device
 from torchrepro.source.pasted import as_python
 from torchrepro.source.syntax import code_of
 from torchrepro.text import count_of
@@ -77,9 +76,11 @@ def runnable(
     needs = needs_of(bundle.own_sources, bundle.from_the_stack, launch, code)
     on_the_hub = [each for each in needs.models if not any((o / each[0]).exists() for o in origins)]
     inferred = compiler_need(bundle.files, name)
-    elsewhere = None if invocation.gpus == 0 else other_device(code)
-    if idle := why_nothing_runs(source) or forgotten_call(source) or elsewhere:
-        inferred[UNTESTED] = str(idle)
+    if invocation.gpus != 0 and (device := other_device(code)):
+        inferred[UNTESTED] = (
+            f"the script asks for the device {device}, which no probe has; add --gpus 0 if the "
+            "CPU is meant"
+        )
     if arguments or variables:
         inferred["command"] = f"{shlex.join([*variables, *arguments])}, from its comment"
     if bundle.from_the_project:

@@ -17,9 +17,10 @@ from torchrepro.reproducers.reproducer import Mount, Reproducer
 from torchrepro.source.needs import PACKAGES
 
 _OURS = re.compile(r"TORCHREPRO_\w+|PYTHONPATH|PYTHONHOME|LD_PRELOAD|CUDA_VISIBLE_DEVICES")
-_READ_BY_TORCH = re.compile(
-    r"(PYTORCH|TORCH(DYNAMO|INDUCTOR)?|NCCL|CUDNN|CUBLAS|TRITON|OMP|MKL)_(?!HOME|VERSION|CUDA_ARCH)\w+"
-    r"|CUDA_LAUNCH_BLOCKING"
+_READ_BY_TORCH = re.compile(r"(PYTORCH|TORCH(DYNAMO|INDUCTOR)?|OMP|MKL|ATEN|ONEDNN|DNNL)_\w+")
+_READ_FOR_GPUS = re.compile(r"\w*(NCCL|CUDNN|CUBLAS|TRITON|CUDA|TF32)_\w+")
+_CHANGES_NO_RESULT = re.compile(
+    r"HOME|VERSION|BUILD|_DIR|_PATH|_ROOT|_LOGS?\b|DEBUG|ARCH_LIST|VISIBLE_DEVICES|^NV(?!IDIA_TF32)"
 )
 _PROBES_OWN = ("/bin", "/dev", "/etc", "/lib", "/opt/stack", "/proc", "/sys", "/tmp/work", "/usr")
 
@@ -47,10 +48,16 @@ def settable(settings: Sequence[str], but: Collection[str]) -> list[str]:
     return [setting for name, setting in pairs if name not in but and not _OURS.fullmatch(name)]
 
 
-def torch_variables_left_behind(reproducer: Reproducer) -> list[str]:
+def torch_variables_left_behind(reproducer: Reproducer, *, has_gpus: bool) -> list[str]:
     """torch reads these in compiled code, where no watcher sees it."""
     names = () if reproducer.is_a_strangers else os.environ.keys() - reproducer.env.keys()
-    return sorted(filter(_READ_BY_TORCH.fullmatch, names))
+    return sorted(
+        name
+        for name in names
+        if (has_gpus if _READ_FOR_GPUS.fullmatch(name) else _READ_BY_TORCH.fullmatch(name))
+        and not _CHANGES_NO_RESULT.search(name)
+        and not name.startswith("TORCHREPRO_")
+    )
 
 
 def mount_of(given: Path, origins: Sequence[Path], copied: dict[str, bytes]) -> Mount:

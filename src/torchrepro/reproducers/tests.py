@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.errors import UsageError, suggest
-from torchrepro.evidence.records import UNTESTED
 from torchrepro.reproducers.bundle import read_source
 from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.script import runnable
 from torchrepro.source.pasted import as_python
 from torchrepro.source.test_discovery import defined_tests, tests_never_run
 
+_RUNNER = "torchrepro_tests"
 _SETTINGS = ("conftest.py", "pytest.ini", "__init__.py", "pyproject.toml", "setup.cfg", "tox.ini")
 
 
@@ -35,13 +35,19 @@ class Tests:
         root = settings[-1].parent if settings else folder
         root = root.parent if (root / "__init__.py").is_file() else root
         script = runnable(path, source, invocation, root=root, along=settings)
-        inferred = {name: text for name, text in script.inferred.items() if name != UNTESTED}
         return replace(
             script,
-            launcher=(*script.launcher, "-m", "torchrepro_tests", invocation.test),
-            inferred=inferred | {"tests": "tests, run by pytest"},
+            launcher=(*script.launcher, "-m", _RUNNER, invocation.test),
+            inferred={**script.inferred} | {"tests": "tests, run by pytest"},
             needs=replace(script.needs, packages=(*script.needs.packages, "pytest")),
         )
+
+
+def chosen_tests(script: Reproducer) -> str:
+    """What follows `::` in its name, or pytest's `-k`. Empty when all of the file is wanted."""
+    if _RUNNER not in script.launcher:
+        return ""
+    return script.launcher[-1] or "-k" * any(each.startswith("-k") for each in script.args)
 
 
 def _is_pytests(path: Path) -> bool:

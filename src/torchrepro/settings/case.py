@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from torchrepro.errors import UsageError
+from torchrepro.evidence.redaction import without_secrets
 from torchrepro.gpus.modes import DEFAULT_MEMORY, GpuRequest
 from torchrepro.issues.issue import Issue
 from torchrepro.probing.request import Request
@@ -69,7 +70,8 @@ def case_of(name: str, script: Reproducer, layers: Layers, found: Requirements) 
     settings, noted = _completed(script, {**layers, "listed": from_requirements(found, flags)})
     if settings.is_set_by_user("tolerance") and not settings.good:
         raise UsageError("--tolerance is for comparing with a release that works. Add --good.")
-    symptom, ignore_values = ErrorSymptom(Signature(settings.match or ())), settings.ignore_values
+    words = tuple(without_secrets(each, script.env) for each in settings.match or ())
+    symptom, ignore_values = ErrorSymptom(Signature(words)), settings.ignore_values
     request = Request(noted, stack_of(settings), gpus_of(settings), symptom, bool(ignore_values))
     if not settings.good or settings.searching:
         return Case(name, settings, request)
@@ -130,7 +132,7 @@ def _completed(script: Reproducer, layers: Layers) -> tuple[Settings, Reproducer
     if stated.stack and (stated.stack.is_host or stated.stack.image):
         stated = merge(layers := _with_only_the_users_packages(layers))
     inferred = from_script(script, stated)
-    return merge({**layers, "inferred": inferred}), with_inferences_noted(script, inferred, stated)
+    return merge({**layers, "inferred": inferred}), with_inferences_noted(script, inferred)
 
 
 def _with_only_the_users_packages(layers: Layers) -> Layers:

@@ -29,14 +29,11 @@ def from_script(script: Reproducer, stated: Settings) -> Settings:
     )
 
 
-def with_inferences_noted(script: Reproducer, inferred: Settings, stated: Settings) -> Reproducer:
+def with_inferences_noted(script: Reproducer, inferred: Settings) -> Reproducer:
     """Each record of the script then says what was worked out for it."""
     noted = dict(script.inferred)
     if inferred.gpus:
         noted["gpus"] = count_of(inferred.gpus, "GPU")
-    elif 0 < (stated.gpus or 0) < (least := script.needs.skips_below):
-        too_few = f"the script checks for {least} GPUs and was given {stated.gpus}; raise --gpus"
-        noted.setdefault(UNTESTED, too_few)
     if inferred.packages:
         noted["packages"] = ", ".join(inferred.packages)
     if inferred.models:

@@ -17,8 +17,6 @@ from torchrepro.source.syntax import text_of
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.signatures import Place
 
-_A_CHECK = re.compile(r"(assert|raise)\b|[\w.]*(assert|gradcheck|exit)\w*\(")
-
 
 @dataclass(frozen=True)
 class Criterion:
@@ -62,11 +60,11 @@ class Criterion:
 
     @cached_property
     def protected(self) -> set[int]:
-        """A script that judges its own values would also "fail" with their computation removed.
+        """With the faulty call removed, a later statement may well fail in the same words.
 
-        A good release exposes that. Without one, the computation has to stay.
+        A good release exposes that. Without one, what feeds that statement has to stay.
         """
-        lines = [] if self.good else self._judging_lines()
+        lines = [] if self.good else self._failing_lines()
         return feeding(self.original, lines) if lines else set()
 
     @cached_property
@@ -84,17 +82,18 @@ class Criterion:
         lines = draft.lines_from(self.original, place.first, place.last)
         return Place(place.file, *lines) if lines else None
 
-    def _judging_lines(self) -> list[int]:
+    def _failing_lines(self) -> list[int]:
         seen, script = self.record.observation, self.request.script
         nodes = [each for each in ast.walk(self.original.tree) if isinstance(each, ast.stmt)]
         simple = {each: ast.unparse(each) for each in nodes if not hasattr(each, "body")}
-        if places := [each for each in self._places[-1:] if each.file == script.name]:
-            there = (text for node, text in simple.items() if node.lineno == places[0].first)
-            return [places[0].first] if any(map(_A_CHECK.match, there)) else []
+        if failures.has_crashed(seen):  # a bug whatever its input is
+            return []
+        if places := [each for each in self._places if each.file == script.name]:
+            return [each.first for each in places]
         if seen.stall:
             lines = (each for each in nodes if seen.stall.place == f"{script.name}:{each.lineno}")
             return [each.body[0].lineno for each in lines if isinstance(each, ast.While)]
-        if seen.signal or failures.failure(seen):
+        if failures.failure(seen):
             return []
         prints = [node for node, text in simple.items() if re.match(r"print\(|sys\.exit\(", text)]
         worded = [

@@ -73,7 +73,9 @@ def shrink(prober: Prober, criterion: Criterion, seconds: float) -> Shrunk:
 class _Shrinker:
     def __init__(self, prober: Prober, criterion: Criterion, deadline: float) -> None:
         self._criterion, self._deadline = criterion, deadline
-        self._hasty = replace(criterion, request=_less_patient(criterion))
+        self._hasty = replace(
+            criterion, request=replace(_less_patient(criterion), is_in_host_code=True)
+        )
         self._prober = replace(prober, given={})
         self._forked: dict[str, Record] = {}
         self._drafts = [criterion.original]  # each one held in a trial

@@ -117,7 +117,7 @@ class _Server(ExitStack):
                 raise UnavailableError("The process that runs the trials has ended.")
             if time.monotonic() > deadline or len(reply) > REPLY_LIMIT:
                 raise UnavailableError("The process that runs the trials gave no answer.")
-        return probe.record_of(observation_from(reply, seconds, self._own_paths, script))
+        return probe.record_of(observation_from(reply, probe, self._own_paths))
 
     def _pipe(self, name: str) -> int:
         """Open at both ends, so that neither side waits for the other to arrive."""

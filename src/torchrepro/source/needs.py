@@ -49,6 +49,7 @@ _SPAWNED = re.compile(r"\b(?:nprocs|world_size|WORLD_SIZE|n_?gpus?|num_gpus) ?= 
 _SEVERAL = re.compile(
     r"\bDataParallel\(|\bdata_parallel\(|(?<!print\()torch\.cuda\.device_count\(\)"
 )
+_ANOTHER_DEVICE = re.compile(r"\b(mps|xpu|hpu|npu|mtia)\.is_available\(|\btorch\.has_(mps)\b")
 _LOADERS = ("from_pretrained", "SentenceTransformer", "CrossEncoder", "snapshot_download")
 _NO_WEIGHTS = re.compile(r"(Config|Tokenizer(Fast)?|Processor|FeatureExtractor)\.from_pretrained$")
 MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
@@ -58,7 +59,6 @@ MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 class Needs:
     gpus: int = 0
     can_do_without_gpus: bool = False  # it asks whether there are any
-    skips_below: int = 0  # it compares the number of GPUs with this, as a script that skips does
     packages: tuple[str, ...] = ()
     models: tuple[tuple[str, bool], ...] = ()  # each name, and whether its weights are loaded
 
@@ -74,14 +74,18 @@ def needs_of(
         for part, package in _BEHIND_TORCH.items()
         if any(module.startswith(part) for module in modules)
     ]
-    below = [int(n) + (sign == "<=") for sign, n in _COUNT_COMPARED.findall(code) if "<" in sign]
     return Needs(
         gpus=_gpus(code, launch),
         can_do_without_gpus="cuda.is_available()" in code,
-        skips_below=max(below, default=0),
         packages=tuple(packages),
         models=tuple(_models(sources).items()),
     )
+
+
+def other_device(code: str) -> str | None:
+    """A script that also tries CUDA gets a GPU, and so does not fall back to the CPU."""
+    found = None if "cuda" in code else _ANOTHER_DEVICE.search(code)
+    return found[1] or found[2] if found else None
 
 
 def _gpus(code: str, launch: Launch | None) -> int:

@@ -40,14 +40,6 @@ def statement_at(file: str, source: bytes, line: int) -> Place:
     return Place(file, line, line)
 
 
-def catches_anything(source: bytes, line: int) -> bool:
-    """Whether the innermost `try` around a line has only handlers like `except Exception`."""
-    tries = (node for node in statements_around(source, line) if isinstance(node, ast.Try))
-    around = [node for node in tries if node.handlers and line < node.handlers[0].lineno]
-    kinds = [getattr(each.type, "id", each.type) for each in around[-1].handlers] if around else []
-    return {*kinds} <= {None, "Exception", "BaseException"}
-
-
 def code_of(sources: Iterable[bytes]) -> str:
     """Without comments and docstrings, and spelled one way."""
     return "\n".join(map(_code_of_one, sources))

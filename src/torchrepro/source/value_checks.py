@@ -4,7 +4,7 @@ import ast
 import re
 from functools import lru_cache
 
-from torchrepro.source.syntax import called, parsed, text_of
+from torchrepro.source.syntax import called, parsed, text_of, tree_of
 
 _COMPARISONS = re.compile(
     r"assert_\w+|assert(Almost|Tensor)\w*|_?assert|(all|is)close|(array_)?equal|same"
@@ -30,6 +30,12 @@ def first_value_check(source: bytes) -> int | None:
         return source.count(b"\n", 0, found.start()) + 1 if found else None
     lines = [getattr(node, "lineno", 1) for node in ast.walk(tree) if _is_a_check(node)]
     return min(lines, default=None)
+
+
+def checks_itself(source: str) -> bool:
+    """Whether it would fail on a wrong result of any kind, such as a shape."""
+    nodes = ast.walk(tree_of(source))
+    return any(isinstance(node, ast.Assert | ast.Raise) or _is_a_check(node) for node in nodes)
 
 
 def _is_a_check(node: ast.AST) -> bool:

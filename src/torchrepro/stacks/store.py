@@ -212,15 +212,20 @@ def _seal(layer: Layer, folder: Path) -> None:
     checked = {name: size for name, size in sizes.items() if not _UNCHECKED.search(name)}
     parts = layer.parts if len(layer.parts) > 1 else dict.fromkeys(layer.parts, sum(sizes.values()))
     (folder / _INVENTORY).write_text(json.dumps(checked), encoding="utf-8")
+    # The inventory's own time says that no file is newer, even one that an archive dated ahead.
+    newest = max(os.lstat(folder / name).st_mtime_ns for name in (_INVENTORY, *checked))
+    os.utime(folder / _INVENTORY, ns=(newest, newest))
     described = json.dumps({"title": layer.title, "parts": dict(parts)})
     (folder / _DESCRIPTION).write_text(described, encoding="utf-8")
 
 
 def is_whole(folder: Path) -> bool:
-    """Whether every file of a stored layer is still there, at the size it was installed with."""
+    """Whether every file of a stored layer is still there, at its size, and not written since."""
     try:
         json.loads((folder / _DESCRIPTION).read_bytes())
         sizes = json.loads((folder / _INVENTORY).read_bytes())
-        return all(os.lstat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
+        sealed = (folder / _INVENTORY).stat().st_mtime_ns
+        states = ((os.lstat(f"{folder}/{name}"), size) for name, size in sizes.items())
+        return all(each.st_size == size and each.st_mtime_ns <= sealed for each, size in states)
     except (OSError, ValueError, AttributeError):
         return False

@@ -126,6 +126,8 @@ def _lines(prober: Prober, triage: Triage, minutes: float) -> str | None:
     if not found or not found.edge_sides:
         return "no release was seen without the bug, so there is nothing to compare"
     for good, bad in reversed(found.edge_sides):  # the fix tends to be the smaller change
+        if not found.is_of_the_axis(good, bad):
+            continue
         ends = triage.axis.points[good], triage.axis.points[bad]
         try:
             triage.explanations.append(explain(prober, found.request, *ends, PROBES_FOR_AN_EDGE))

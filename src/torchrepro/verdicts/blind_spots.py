@@ -1,12 +1,11 @@
-"""The bugs that a GPU mode cannot show, and so cannot call absent."""
+"""The bugs that a probe or its GPU mode cannot show, and so cannot call absent."""
 
 import re
 
-from torchrepro.evidence import failures, tracebacks
-from torchrepro.evidence.records import Observation, Raised, Record
+from torchrepro.evidence.records import Observation, Record
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Signature
-from torchrepro.verdicts.values import event
+from torchrepro.verdicts.values import ABOUT_VALUES, event, launched_kernels
 
 _SHARED_MEMORY_HIDES = ("CUDA error: an illegal memory access was encountered",)
 # Errors that only a running kernel or the real vendor libraries raise.
@@ -30,16 +29,16 @@ _NEEDS_A_CARD = (
     "GET was unable to find an engine to execute this computation",
     "FIND was unable to find an engine to execute this computation",
     "Unable to find a valid cuDNN algorithm to run convolution",
+    "Floating point exception (SIGFPE)",
 )
 _VENDOR_ERROR = re.compile(
     r"CU[A-Z]+_STATUS|cu(da|dnn|blas|fft|solver|sparse|rand)( runtime| driver)?[ _]error"
-    r"|CUFFT_|magma|nccl.?\w*error|thread: |Assertion `|Triton Error",
+    r"|CUFFT_|magma|nccl.?\w*error|thread: |Assertion `|Triton Error|nvrtc|ptx|\bHIP\b",
     re.IGNORECASE,
 )
-# Words that a script or torch prints because of what a kernel computed.
-_ABOUT_VALUES = re.compile(
-    r"\b(nans?|inf)\b|(?<![=\w])(true|false)\W*$|finite|tensor\\?[(]|not (close|equal)"
-    r"|mismatched elements|\d\\?\.\d{3}|singular|positive.definite|converge",
+_POOL_SIZE = "TORCHINDUCTOR_COMPILE_THREADS"
+_ABOUT_THE_POOL = re.compile(
+    r"worker pool|(sub)?proc(ess)?.?pool|compil\w*.(subprocess|worker)|async.?compile|daemonic",
     re.IGNORECASE,
 )
 _CPU_VALUES = (
@@ -47,8 +46,6 @@ _CPU_VALUES = (
     "use a real card"
 )
 _UNLESS_IN_HOST_CODE = f"{_CPU_VALUES}, or --ignore-values if the bug is not in a kernel"
-_CHECKING_LIBRARY = re.compile(r"/(testing|unittest)/|gradcheck")
-_OWN_RAISE = re.compile(r"^ +(.*: )?raise\b", re.MULTILINE)
 
 
 def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
@@ -59,16 +56,19 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
             DoubtKind.BLIND_SPOT,
             "the logical devices share one card's memory, where a stray pointer may not fault",
         )
-    if _skipped_kernels(seen) and _needs_a_card(signature):
+    if launched_kernels(seen) and _needs_a_card(signature):
         return Doubt(
             DoubtKind.BLIND_SPOT,
             "nothing was raised, but the bug's error comes from a kernel or a vendor library, "
             "and virtual GPUs run neither; use a real card",
         )
+    if any(map(_ABOUT_THE_POOL.search, signature.patterns)) and (doubt := _no_pool(record)):
+        return doubt
     if place := event(seen, "checked"):
         passed = f"the script checks values ({place}) and passed"
         return Doubt(DoubtKind.CPU_VALUES, f"{passed}, {_UNLESS_IN_HOST_CODE}")
-    if event(seen, "read") and any(map(_ABOUT_VALUES.search, signature.patterns)):
+    is_its_own = seen.witness and any(map(signature.found_in, seen.witness.unsaid))
+    if is_its_own or (event(seen, "read") and any(map(ABOUT_VALUES.search, signature.patterns))):
         unseen = "the bug's words depend on values and did not appear"
         return Doubt(DoubtKind.CPU_VALUES, f"{unseen}, {_UNLESS_IN_HOST_CODE}")
     return None
@@ -80,31 +80,31 @@ def printed_cpu_values(seen: Observation) -> Doubt | None:
     return doubt if event(seen, "read") else None
 
 
-def may_be_a_cpu_kernels_bug(record: Record) -> bool:
-    """Whether what a run showed could be a wrong value from a CPU kernel that stood in.
-
-    The CUDA kernel may keep that bug after the CPU's is fixed. Generated code is the card's own.
-    """
-    seen = record.observation
-    if not event(seen, "read") or record.setup.toolchain or seen.signal:
-        return False
-    error = failures.failure(seen)
-    return error is None or _is_a_failed_check(error)
-
-
-def _is_a_failed_check(error: Raised) -> bool:
-    kind, message = tracebacks.root_error(error)
-    frames = tracebacks.frames(error.traceback)
-    if not frames or _ABOUT_VALUES.search(message):
-        return True
-    if frames[-1].is_own:
-        return kind == "AssertionError" or bool(_OWN_RAISE.search(error.traceback))
-    return bool(_CHECKING_LIBRARY.search(frames[-1].file))
+def hidden_hang(record: Record) -> Doubt | None:
+    gpu = record.setup.gpu
+    if launched_kernels(record.observation) or (gpu.mode in ("virtual", "split") and gpu.count > 1):
+        return Doubt(
+            DoubtKind.BLIND_SPOT,
+            f"it ended, but a hang in a kernel, in NCCL or between cards cannot show in GPU mode "
+            f"{gpu.mode}; use real cards",
+        )
+    return _no_pool(record) if record.setup.toolchain else None
 
 
-def _skipped_kernels(seen: Observation) -> bool:
-    """Whether any CUDA kernel did not run, with or without the CPU's in its place."""
-    return any(each.kind in ("skipped", "computed") for each in seen.events)
+def hidden_slowdown(seen: Observation) -> Doubt | None:
+    sentence = (
+        "but virtual GPUs run no CUDA kernel, so one that is slower cannot show; use a real card, "
+        "or say with --symptom what the bug is"
+    )
+    return Doubt(DoubtKind.BLIND_SPOT, sentence) if launched_kernels(seen) else None
+
+
+def _no_pool(record: Record) -> Doubt | None:
+    sentence = (
+        "the bug may be in torch.compile's pool of workers, which a probe turns off; add "
+        f"--env {_POOL_SIZE}=2"
+    )
+    return None if _POOL_SIZE in record.setup.environment else Doubt(DoubtKind.WITHHELD, sentence)
 
 
 def _needs_a_card(signature: Signature) -> bool:

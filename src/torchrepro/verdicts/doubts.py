@@ -21,11 +21,13 @@ class DoubtKind(StrEnum):
     CPU_KERNEL_REFUSED = auto()
     WITHHELD = auto()
     SKIPPED_WORK = auto()
+    SWALLOWED_ERROR = auto()
     # It went well, and yet the bug may have been missed.
     OUTPUT_CUT = auto()
     BLIND_SPOT = auto()
     CPU_VALUES = auto()
     # The runs together, or the bug report, do not settle it.
+    UNCONFIRMED = auto()
     OTHER_SYMPTOM = auto()
     CHANCE = auto()
     NOT_COMPARABLE = auto()
@@ -37,6 +39,13 @@ DISTURBED = frozenset({DoubtKind.GPU_LAYER, DoubtKind.UNKNOWN_VALUE})
 CUT_SHORT = DISTURBED | {DoubtKind.MEMORY_LIMIT, DoubtKind.TIME_LIMIT}
 # These end once the GPU mode has shown the bug.
 UNPROVEN_MODE = frozenset({DoubtKind.BLIND_SPOT, DoubtKind.CPU_VALUES})
+# Another run of the script may end these, by showing where the bug is or what its words mean.
+SETTLED_BY_OTHER_RUNS = UNPROVEN_MODE | {
+    DoubtKind.SKIPPED_WORK,
+    DoubtKind.SWALLOWED_ERROR,
+    DoubtKind.WITHHELD,
+    DoubtKind.UNCONFIRMED,
+}
 DUE_TO_THE_GPU_MODE = DISTURBED | UNPROVEN_MODE | {DoubtKind.CPU_KERNEL_REFUSED}
 
 

@@ -1,15 +1,17 @@
 """The one place where records become a verdict."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
-from torchrepro.evidence.records import Record
-from torchrepro.verdicts.blind_spots import may_be_a_cpu_kernels_bug
+from torchrepro.evidence.records import Control, Record
+from torchrepro.verdicts import controls, witness
 from torchrepro.verdicts.doubts import DISTURBED, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.values import event
+from torchrepro.verdicts.witness import Trail
 
 Verdict = Literal["reproduced", "absent", "inconclusive"]
 
@@ -19,32 +21,39 @@ class Judgement:
     verdict: Verdict
     reason: str
     doubt: Doubt | None = None  # of an inconclusive one
+    wants: tuple[Record, Control] | None = field(default=None, compare=False)  # to settle that
 
     def is_doubted(self, kinds: Collection[DoubtKind]) -> bool:
         return self.doubt is not None and self.doubt.kind in kinds
 
 
+@dataclass(frozen=True)
+class Premises:
+    """What the caller has settled, and the records need not show."""
+
+    ignore_values: bool = False  # the bug does not depend on what kernels compute
+    is_in_host_code: bool = False  # controls have shown that, on the script that this was cut from
+    # For a lab's variant: how the reported script came to the bug, by this script's lines.
+    inherited_trails: Callable[[], Sequence[Trail]] | None = None
+
+
 def judge(
-    symptom: Symptom, runs: Sequence[Record], known: Iterable[Record], *, ignore_values: bool
+    symptom: Symptom, runs: Sequence[Record], known: Iterable[Record], premises: Premises
 ) -> Judgement:
     """The verdict on one or more runs of one set-up. It reads no file and runs nothing.
 
-    `known` holds the runs of the same script on any stack. A GPU mode that may be blind to the bug
-    clears a run only if it has shown the bug in one of those, and no CPU kernel may have caused it.
+    `known` holds the runs of the same script on any stack. Those that showed the bug say where it
+    is and that a GPU mode can show it, and the controls among them say whose fault a value is.
     """
-    readings = [_read(symptom, record, ignore_values) for record in runs]
-    is_unproven = any(isinstance(each, Reading) and each.blind_spot for each in readings)
-    is_proven = is_unproven and any(
-        _shows(_read(symptom, each, ignore_values))
-        for each in chain(runs, known)
-        if _have_the_same_gpus(each, runs[0]) and not may_be_a_cpu_kernels_bug(each)
-    )
-    judgements = [_judgement_from(each, is_proven) for each in readings]
+    hearing = _Hearing(symptom, runs, known, premises)
+    judgements = [*map(hearing.judgement_of, runs)]
     verdicts = [each.verdict for each in judgements]
     deciding = judgements[verdicts.index(combined(verdicts))]
     if deciding.verdict == "reproduced" and len({*verdicts}) > 1:
         rate = f"in {verdicts.count('reproduced')} of {len(verdicts)} runs"
         return replace(deciding, reason=f"{rate}: {deciding.reason}")
+    if deciding.verdict == "inconclusive":
+        return next((each for each in judgements if each.wants), deciding)
     return deciding
 
 
@@ -59,7 +68,8 @@ def combined(runs: Sequence[Verdict]) -> Verdict:
     return "inconclusive" if "inconclusive" in runs else "absent"
 
 
-def _read(symptom: Symptom, record: Record, ignore_values: bool) -> Reading | Doubt:
+def reading_of(symptom: Symptom, record: Record, ignore_values: bool) -> Reading | Doubt:
+    """What one run shows by itself."""
     if doubt := doubt_about(record, ignore_values):
         return doubt if doubt.kind in DISTURBED else symptom.in_doubtful_run(record, doubt)
     reading = symptom.in_clean_run(record)
@@ -68,16 +78,110 @@ def _read(symptom: Symptom, record: Record, ignore_values: bool) -> Reading | Do
     return reading
 
 
-def _shows(reading: Reading | Doubt) -> bool:
-    return isinstance(reading, Reading) and reading.shows and not reading.blind_spot
+@dataclass
+class _Hearing:
+    """The other runs are read only when one of `runs` cannot be judged without them."""
+
+    symptom: Symptom
+    runs: Sequence[Record]
+    known: Iterable[Record]
+    premises: Premises
+
+    def judgement_of(self, record: Record) -> Judgement:
+        reading = self._read(record)
+        if isinstance(reading, Reading) and (unconfirmed := reading.unconfirmed):
+            if any(not each.unconfirmed for _, each in self._sightings):
+                reading = self._read(record, self.symptom.firmly())
+            elif not self._is_missing_somewhere():
+                return undecided(unconfirmed)
+        if isinstance(reading, Doubt):
+            return undecided(reading)
+        if reading.rests_on_silence and (doubt := self._no_chance(record)):
+            return undecided(doubt)
+        if reading.blind_spot and not self._has_shown_the_bug(record):
+            return undecided(reading.blind_spot)
+        if record.observation.witness and (needed := self._needed_by(record, reading)):
+            if isinstance(needed, Doubt):
+                return undecided(needed.after(f"{reading.words.rstrip('.')},"))
+            unrun = Doubt(DoubtKind.CPU_VALUES, f"{reading.words}, but its control was not run")
+            return replace(undecided(unrun), wants=(record, needed))
+        return Judgement("reproduced" if reading.shows else "absent", reading.words)
+
+    def _read(self, record: Record, symptom: Symptom | None = None) -> Reading | Doubt:
+        return reading_of(symptom or self.symptom, record, self.premises.ignore_values)
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        """An older record, which has no witness, speaks only for others like it."""
+        is_new = any(each.observation.witness for each in self.runs)
+        every = {id(each): each for each in [*self.runs, *self.known]}.values()
+        return [each for each in every if each.observation.witness or not is_new]
+
+    @cached_property
+    def _readings(self) -> list[tuple[Record, Reading]]:
+        found = ((each, self._read(each)) for each in self._records if not each.setup.control)
+        return [(record, reading) for record, reading in found if isinstance(reading, Reading)]
+
+    @cached_property
+    def _sightings(self) -> list[tuple[Record, Reading]]:
+        shown = [each for each in self._readings if each[1].shows and not each[1].blind_spot]
+        return [each for each in shown if not each[1].unconfirmed] or shown
+
+    def _is_missing_somewhere(self) -> bool:
+        """A run that had its chance and lacks the bug's words confirms that they mean the bug."""
+        return any(
+            not reading.shows and not (reading.rests_on_silence and self._no_chance(record))
+            for record, reading in self._readings
+        )
+
+    def _no_chance(self, record: Record) -> Doubt | None:
+        if witness.is_complete(record.observation):
+            return None
+        shown = (self.symptom.trail_in(each) for each, _ in self._sightings)
+        trails = [*filter(None, [*shown, self.symptom.trail_in(None)])]
+        inherit = None if trails else self.premises.inherited_trails
+        trails = [*inherit()] if inherit else trails
+        return witness.no_chance(record.observation, trails, is_a_variant=inherit is not None)
+
+    def _has_shown_the_bug(self, record: Record) -> bool:
+        """Whether the run's GPU mode has, on any stack, and by no fault of a CPU kernel."""
+        return any(
+            _have_the_same_gpus(each, record) and self._needed_by(each, reading) is None
+            for each, reading in self._sightings
+        )
+
+    def _needed_by(self, record: Record, reading: Reading) -> Control | Doubt | None:
+        """What stands between a sighting and its being one that a card would have too."""
+        premises, seen = self.premises, record.observation
+        is_settled = premises.ignore_values or premises.is_in_host_code
+        depends = event(seen, "computed" if seen.stall else "read")
+        if is_settled or not (reading.shows and reading.may_rest_on_values and depends):
+            return None
+        found = {
+            each.setup.control: each
+            for each in self._records
+            if each.setup.control and _controls(each, record)
+        }
+
+        def shows(control: Record) -> bool:
+            return isinstance(each := self._read(control), Reading) and each.shows
+
+        def passes(control: Record) -> bool:
+            trails = [*filter(None, [self.symptom.trail_in(record)])]
+            return (
+                doubt_about(control, False) is None
+                and self.symptom.is_gone_on_the_cpu(control)
+                and witness.no_chance(control.observation, trails, is_a_variant=False) is None
+            )
+
+        return controls.still_needed(found, shows, passes)
 
 
-def _judgement_from(reading: Reading | Doubt, is_proven: bool) -> Judgement:
-    if isinstance(reading, Doubt):
-        return undecided(reading)
-    if reading.blind_spot and not is_proven:
-        return undecided(reading.blind_spot)
-    return Judgement("reproduced" if reading.shows else "absent", reading.words)
+def _controls(control: Record, record: Record) -> bool:
+    """Lines that `explain` moves leave the kernels as they are, so one control serves them all."""
+    ours, theirs = control.setup, record.setup
+    is_alike = (ours.stack.torch, ours.cpu) == (theirs.stack.torch, theirs.cpu)
+    return is_alike and _have_the_same_gpus(control, record)
 
 
 def _have_the_same_gpus(one: Record, other: Record) -> bool:

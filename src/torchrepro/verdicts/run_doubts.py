@@ -9,20 +9,13 @@ from torchrepro.verdicts import values, withheld
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.setup_failures import SetupProblem, setup_problem
 
-_NO_TEST_RAN = re.compile(
-    r"^Ran 0 tests|^Ran (\d+) tests? .*\n+OK \(skipped=\1\)"
-    r"|^=* ?(no tests ran|(\d+ (skipped|deselected|warnings?),? )+)( ?in \d)",
-    re.MULTILINE,
-)
-_EXPECTED_TO_FAIL = re.compile(r"^OK \(.*expected failures=|\d xfailed.* in \d", re.MULTILINE)
 _TESTS_FAILED = re.compile(r"^=* ?((?:\d+ \w+, )*\d+ (?:failed|errors?)\b.*?) in \d", re.MULTILINE)
-_NEVER_AWAITED = re.compile(r"RuntimeWarning: coroutine '(.+)' was never awaited")
 
 
 def doubt_about(
     record: Record, ignore_values: bool, among: Collection[DoubtKind] = tuple(DoubtKind)
 ) -> Doubt | None:
-    """The gravest. None means that the script ran to its end as its author meant."""
+    """The gravest. None means that the script ran to its end, and failed in nothing."""
     return next((each for each in _doubts(record, ignore_values) if each.kind in among), None)
 
 
@@ -95,23 +88,13 @@ def _errors_behind_exit_0(seen: Observation) -> Iterator[Doubt]:
             yield despite_exit_0(f"its child {child.command} ended: {failures.death(child)}")
     if failed := _TESTS_FAILED.search(seen.output):
         yield despite_exit_0(f"its tests did not pass: {failed[1]}")
-    if _EXPECTED_TO_FAIL.search(seen.output):
-        sentence = "a test failed as it was marked to, which hides its error; run it as FILE::TEST"
-        yield Doubt(DoubtKind.OTHER_ERROR, sentence)
 
 
 def _work_left_out(record: Record) -> Iterator[str]:
     seen = record.observation
     if seen.skipped:
         yield f"a test was skipped: {seen.skipped[0]}; name the bug's own test, as in FILE::TEST"
-    if _NO_TEST_RAN.search(seen.output):
-        yield "the script exited 0, but every test in it was skipped"
-    if unawaited := _NEVER_AWAITED.search(seen.output):
-        yield f"the script never awaits {unawaited[1]}, so that did not run; use asyncio.run"
     if seen.left_early:
-        yield (
-            f"the script exited at {seen.left_early}, before the rest of its work; give it what "
-            "it checks for there, or remove that exit"
-        )
+        yield f"the script exited at {seen.left_early}, before the rest of its work"
     if untested := record.inferred.get(UNTESTED):
         yield untested

@@ -21,6 +21,8 @@ _WILDCARDS = {"place": ".*", "address": r"\w+", "number": r"[-+.\de]+"}
 _ARTICLE = re.compile(r"(?<= )(?:an?|the) ")
 _DISTINCTIVE_LENGTH = 20
 
+Line = tuple[str, int]  # of one of the script's files
+
 
 @dataclass(frozen=True)
 class Place:
@@ -64,8 +66,22 @@ class Signature:
         return self.found_in(text)
 
     def candidates(self, observation: Observation) -> list[Raised]:
-        """An error that the script expected is the bug only if the user's own words say so."""
-        return [*failures.errors_in(observation), *(() if self.derived else observation.expected)]
+        """Every error that showed, and those that the script reported in words of its own."""
+        handled = observation.witness.handled if observation.witness else ()
+        reported = (each for each in handled if each.how == "reported")
+        expected = () if self.derived else observation.expected
+        return [*failures.errors_in(observation), *reported, *expected]
+
+    def only_in_a_banner(self, observation: Observation) -> bool:
+        """Whether the output has the words only in texts that the script prints in any case."""
+        output, banners = (
+            observation.output,
+            observation.witness.banners if observation.witness else (),
+        )
+        for banner in sorted(filter(self.found_in, banners), key=len, reverse=True):
+            output = output.replace(banner, " ")
+        rest = observation.model_copy(update={"output": output})
+        return output != observation.output and self.shown_by(rest) is None
 
     def shown_in(self, error: Raised, observation: Observation) -> str | None:
         if self.places and not self._is_at_its_place(error):
@@ -96,7 +112,7 @@ class Signature:
         return bool(known) and (known == lines or len(met) == len(self.places))
 
 
-def own_lines(error: Raised) -> list[tuple[str, int]]:
+def own_lines(error: Raised) -> list[Line]:
     frames = tracebacks.frames(error.traceback)
     return list(dict.fromkeys((frame.file, frame.line) for frame in frames if frame.is_own))
 

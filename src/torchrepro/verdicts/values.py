@@ -7,11 +7,22 @@ from torchrepro.evidence.records import Observation
 _WOULD_ASSERT = re.compile(
     r"out of (range|bounds)|index|between 0 and 1|probabilit|multinomial|assert|nonzero", re.I
 )
+# Words that a script or torch prints because of what a kernel computed.
+ABOUT_VALUES = re.compile(
+    r"\b(nans?|inf)\b|(?<![=\w])(true|false)\W*$|finite|tensor\\?[(]|not (close|equal)"
+    r"|mismatched elements|\d\\?\.\d{3}|singular|positive.definite|converge",
+    re.IGNORECASE,
+)
 
 
 def event(seen: Observation, kind: str) -> str | None:
     """The detail of the first of its kind."""
     return next((each.detail for each in seen.events if each.kind == kind), None)
+
+
+def launched_kernels(seen: Observation) -> bool:
+    """On virtual GPUs, with or without the CPU's in their place."""
+    return any(each.kind in ("skipped", "computed") for each in seen.events)
 
 
 def refused_by_a_cpu_kernel(seen: Observation) -> str | None:

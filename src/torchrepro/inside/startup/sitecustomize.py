@@ -20,6 +20,8 @@ _print_exception = sys.excepthook
 def _versions() -> Dict[str, str]:
     seen = {"python": platform.python_version()}
     torch: Any = sys.modules.get("torch")
+    with suppress(Exception):
+        seen["numpy"] = str(sys.modules["numpy"].__version__)
     with suppress(Exception):  # torch may be absent, or imported only halfway
         seen["torch"] = str(torch.__version__)
         seen["cuda"] = str(torch.version.cuda)
@@ -53,13 +55,15 @@ def _excepthook(kind: Any, error: BaseException, trace: Any) -> None:
 if "TORCHREPRO_NOTES" in os.environ:
     for _watcher in ("needs", "files", "children", "dynamo"):
         importlib.import_module("torchrepro_" + _watcher).start()
-    importlib.import_module("torchrepro_handling").start(_is_the_script)
     # Both: a script may replace the hook, and a crash during shutdown would skip the exit handler.
     sys.excepthook = _excepthook
     atexit.register(lambda: _write_ending(getattr(sys, "last_value", None)))
 
 if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_WATCH" in os.environ:
     importlib.import_module("torchrepro_meter").start(json.loads(os.environ["TORCHREPRO_WATCH"]))
+
+if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_UNTRACED" not in os.environ:
+    importlib.import_module("torchrepro_tracing").start()
 
 if "TORCHREPRO_COMPUTE" in os.environ:
     importlib.import_module("torchrepro_compute").start()

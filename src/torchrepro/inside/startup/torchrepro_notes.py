@@ -23,9 +23,13 @@ def note(kind: str, **details: Any) -> None:
     if line in earlier or ("pid" not in details and len(earlier) >= _MOST_OF_A_KIND):
         return
     earlier.add(line)
+    append(_path, line)
+
+
+def append(path: str, line: str) -> None:
     try:
         # Opened each time: scripts close descriptors that they do not know.
-        log = _open(_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
+        log = _open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
         try:
             _write(log, line.encode())
         finally:
@@ -72,12 +76,12 @@ def is_own(frame: Any) -> bool:
     return frame is not None and is_own_file(frame.f_code.co_filename)
 
 
-def describe(error: BaseException) -> Dict[str, str]:
+def describe(error: BaseException, trace: Any = None) -> Dict[str, str]:
     try:
         message = str(error)
     except Exception:
         message = "<unprintable>"
-    text = "".join(format_exception(type(error), error, error.__traceback__))
+    text = "".join(format_exception(type(error), error, trace or error.__traceback__))
     return {
         "type": type(error).__name__,
         "message": _shortened(message),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from torchrepro.errors import TorchreproError, UnavailableError, UsageError
-from torchrepro.evidence.records import Record, RunnerName
+from torchrepro.evidence.records import Cpu, Record, RunnerName
 from torchrepro.gpus.cards import Card
 from torchrepro.probing.executors import worker
 from torchrepro.probing.executors.protocol import Hook
@@ -29,6 +29,9 @@ class Cluster:
     def __init__(self, address: str, name: RunnerName, image: str | None, store: Store) -> None:
         self.name, self._address, self._image, self._store = name, address, image, store
         self._known: dict[str, Machine | str] = {}  # by worker: its machine, or why it is unfit
+        self._cpu: Cpu | None = (
+            None  # the first fit worker's; results from two kinds do not compare
+        )
         self._lock = threading.Lock()
         self._client = _connect(address)
         try:
@@ -132,7 +135,7 @@ class Cluster:
                 check()
                 time.sleep(1)
                 present = self._client.nthreads()
-            self._known = {each: self._known.get(each) or self._meet(each) for each in present}
+            self._known = {e: self._known.get(e) or self._meet(e) for e in sorted(present)}
             fit = {each: m for each, m in self._known.items() if isinstance(m, Machine)}
             if not fit:
                 raise RunnerError(f"No worker can run probes. {next(iter(self._known.values()))}")
@@ -147,6 +150,10 @@ class Cluster:
             found = f"{one_line(repr(error))}. Install this version of torchrepro there."
         if isinstance(found, Machine) and found.version != worker.version():
             found = "It has another version of torchrepro. Install this one there."
+        if isinstance(found, Machine):
+            self._cpu = self._cpu or found.cpu
+            if found.cpu != self._cpu:
+                found = f"Its CPU is of another kind than the first worker's, {self._cpu.model}."
         if isinstance(found, str):
             self._store.progress.note(f"The worker {address} is left out: {found}")
         return found

@@ -24,7 +24,7 @@ def perform_here(
     on_start: Hook = lambda: None,
     check: Hook = lambda: None,
 ) -> Record:
-    stack, reproducer = resolve(probe.recipe, store), probe.reproducer
+    stack, reproducer = resolve(probe.recipe, store), probe.script_to_run
     if stack.info != probe.stack:
         raise UnavailableError(f"{probe.recipe.title} changed during the run. Run it again.")
     gpus, seconds = GpuPlan(probe.gpu, probe.card_ids), probe.limits.seconds
@@ -41,4 +41,4 @@ def perform_here(
             check()
         reply = running.result()
     own_paths = stage.own_paths() | {str(store.root): "/store"}
-    return probe.record_of(observation_from(reply, seconds, own_paths, reproducer))
+    return probe.record_of(observation_from(reply, probe, own_paths))

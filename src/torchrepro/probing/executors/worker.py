@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from torchrepro.errors import TorchreproError, UnavailableError
-from torchrepro.evidence.records import Container, RunnerName
-from torchrepro.gpus import build
+from torchrepro.evidence.records import Container, Cpu, RunnerName
 from torchrepro.gpus.cards import Card, chosen_cards
+from torchrepro.native import GPU_LAYER
+from torchrepro.probing.cpu import this_cpu
 from torchrepro.probing.executors.slots import shared_slots
 from torchrepro.probing.executors.this_machine import perform_here
 from torchrepro.probing.probe import Probe, inside_version
@@ -22,6 +23,7 @@ class Machine:
     container: Container | None  # as it would be for a probe with cards
     memory: int | None
     cards: tuple[Card, ...]
+    cpu: Cpu
 
     def fitted(self, probe: Probe) -> Probe | None:
         """The probe as it would run here; None if the cards that it was planned for are not."""
@@ -37,6 +39,7 @@ class Machine:
         return replace(
             probe,
             container=container,
+            cpu=self.cpu,
             limits=probe.limits.model_copy(update={"memory": self.memory}),
             card_ids=tuple(each.uuid for each in cards),
         )
@@ -44,7 +47,7 @@ class Machine:
 
 def version() -> str:
     """Of all that decides what a probe sees."""
-    return f"{inside_version()}-{build.layer_version()}"
+    return f"{inside_version()}-{GPU_LAYER.version}"
 
 
 async def describe(runner: RunnerName, image: str | None) -> Machine | str:
@@ -81,7 +84,7 @@ def _this_machine(name: RunnerName, image: str | None) -> Machine:
     with suppress(UnavailableError):
         cards = chosen_cards(None)
     if not isinstance(runner, ContainerRunner):
-        return Machine(version(), None, None, tuple(cards))
+        return Machine(version(), None, None, tuple(cards), this_cpu())
     try:
         through = runner.card_method([each.uuid for each in cards])
     except UnavailableError:  # its engine cannot hand them over
@@ -89,4 +92,4 @@ def _this_machine(name: RunnerName, image: str | None) -> Machine:
     container = Container(
         image=runner.image, image_id=runner.id_of(runner.image), cards_through=through
     )
-    return Machine(version(), container, runner.memory, tuple(cards))
+    return Machine(version(), container, runner.memory, tuple(cards), this_cpu())

@@ -8,6 +8,7 @@ from torchrepro.verdicts.signatures import Place, Signature
 from torchrepro.verdicts.symptoms import SymptomName
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.witness import Trail
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class OrCleanError(Symptom):
         as_good = _as_good(ErrorSymptom(self.clean_error).in_doubtful_run(record, doubt))
         return as_good if isinstance(as_good, Reading) else reading
 
+    def trail_in(self, sighting: Record | None) -> Trail | None:
+        return self.symptom.trail_in(sighting)
+
+    def firmly(self) -> Symptom:
+        return replace(self, symptom=self.symptom.firmly())
+
     def in_smaller_script(self, places: tuple[Place, ...]) -> Symptom:
         anywhere = replace(self.clean_error, places=())
         return OrCleanError(self.symptom.in_smaller_script(places), anywhere)
@@ -51,11 +58,16 @@ class MissingError(Symptom):
     def in_clean_run(self, record: Record) -> Reading | Doubt:
         raised = ErrorSymptom(self.clean_error).in_clean_run(record)
         if isinstance(raised, Reading) and not raised.shows:
-            return Reading(True, f"it runs to its end, where {self.good}", raised.blind_spot)
+            return replace(raised, shows=True, words=f"it runs to its end, where {self.good}")
         return _as_good(raised)
 
     def in_doubtful_run(self, record: Record, doubt: Doubt) -> Reading | Doubt:
         return _as_good(ErrorSymptom(self.clean_error).in_doubtful_run(record, doubt))
+
+    def trail_in(self, sighting: Record | None) -> Trail | None:
+        """The statement that should have raised must have run."""
+        lines = tuple((each.file, each.first) for each in self.clean_error.places)
+        return Trail(lines) if lines else None
 
     def in_smaller_script(self, places: tuple[Place, ...]) -> Symptom:
         return replace(self, clean_error=replace(self.clean_error, places=()))

@@ -10,7 +10,7 @@ from torchrepro.evidence.records import Cost, Record
 from torchrepro.units import format_size
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.symptoms import SymptomName
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
 
 _MB = 1_000_000
 
@@ -112,7 +112,7 @@ class CostSymptom(Symptom):
         if self._part_way(1 / 3) < amount < self._part_way(2 / 3):
             neither = f"{words} and {shown(self.bad_amount)} on {self.bad}: like neither"
             return Doubt(DoubtKind.OTHER_SYMPTOM, neither)
-        return Reading(amount >= self._part_way(2 / 3), words)
+        return Reading(True, words) if amount >= self._part_way(2 / 3) else silence(words)
 
     def in_doubtful_run(self, record: Record, doubt: Doubt) -> Reading | Doubt:
         if self.gauge is MEMORY and killed_at_the_limit(record):

@@ -1,9 +1,10 @@
 """Where the prints of two sides differ by more than the runs of each side do among themselves."""
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -13,6 +14,7 @@ from torchrepro.verdicts.symptoms.tokens import (
     Token,
     alike,
     all_alike,
+    settings_in,
     tokens_of,
     versions_in,
 )
@@ -25,8 +27,9 @@ _ABOUT_THE_STACK = re.compile(
     r"\btorch\.version\b|\.version\(|\bsys\.(version|executable|path|modules|getsizeof)|__config__"
     r"|\bplatform\.|__file__|_env_info|get_(num_\w*threads|device_\w+|arch_list)|\bos\.environ\b(?![.\[])"
     r"|__version__\W+split|\bis_available\(|\.(\w+_)?graph(_for)?\b|\.code\b|\.table\(|key_averages"
-    r"|memory_(info|allocated|reserved|cached|summary|stats)|getrusage|\bdir\(|\bhash\(|\bid\("
+    r"|memory_(info|summary|stats)|getrusage|\bdir\(|\bhash\(|\bid\("
 )
+_ABOUT_CUDA_MEMORY = re.compile(r"memory_(allocated|reserved|cached)")
 _PROPERTIES = {"dtype", "device", "grad_fn", "requires_grad", "[", "]"}
 
 
@@ -40,18 +43,38 @@ class Output:
     is_cut: bool
 
 
-def output_of(record: Record) -> Output:
+def output_of(record: Record, *, closely: bool = False, exactly: bool = False) -> Output:
+    """`closely` keeps all that could be a result. `exactly` gives small numbers no allowance."""
     seen, versions = record.observation, frozenset(versions_in(record))
-    results = [each for each in seen.printed if not _ABOUT_THE_STACK.search(each.code)]
+    results = [each for each in seen.printed if _prints_a_result(each.code, closely)]
     texts = {(each.code, n): text for each in results for n, text in enumerate(each.texts)}
-    return Output(
-        {key: _cached_tokens(text, versions) for key, text in texts.items()},
-        texts,
-        {each.code: each.place for each in results},
-        bool(seen.printed_rest),
+    tokens = {key: _cached_tokens(text, versions, closely=closely) for key, text in texts.items()}
+    if exactly:
+        tokens = {k: tuple(replace(t, has_no_floor=True) for t in v) for k, v in tokens.items()}
+    places = {each.code: each.place for each in results}
+    return Output(tokens, texts, places, bool(seen.printed_rest))
+
+
+def _prints_a_result(code: str, closely: bool) -> bool:
+    if not closely:
+        return not (_ABOUT_THE_STACK.search(code) or _ABOUT_CUDA_MEMORY.search(code))
+    return not _ABOUT_THE_STACK.search(code) or not all(
+        map(_ABOUT_THE_STACK.search, _values_in(code))
     )
 
 
+def _values_in(code: str) -> list[str]:
+    """The code of each value that a call prints."""
+    try:
+        call = getattr(ast.parse(code).body[0], "value", None)
+    except SyntaxError:  # only its start is kept
+        return []
+    arguments = getattr(call, "args", [])
+    parts = (part for each in arguments for part in getattr(each, "values", [each]))
+    return [ast.unparse(each) for each in parts if not isinstance(each, ast.Constant)]
+
+
+_cached_settings = lru_cache(maxsize=20_000)(settings_in)
 _cached_tokens = lru_cache(maxsize=20_000)(tokens_of)
 
 
@@ -60,15 +83,18 @@ class Trait:
     """Something that can be read off one print."""
 
     key: Key
-    kind: Literal["length", "token", "finite", "equals"]
+    kind: Literal["length", "token", "finite", "equals", "setting"]
     index: int = 0
     twin: tuple[Key, int] | None = None  # the number that it equals, or does not
+    name: str = ""  # of a setting
 
     def read(self, output: Output, tolerance: float) -> Token | None:
         """None when this run has no such thing."""
         tokens = output.tokens.get(self.key)
         if self.kind == "length":
             return Token(value=-1 if tokens is None else len(tokens))
+        if self.kind == "setting":
+            return _cached_settings(output.texts.get(self.key, "")).get(self.name)
         if tokens is None or self.index >= len(tokens):
             return None
         if self.kind == "finite":
@@ -137,6 +163,8 @@ def _traits(good: Sequence[Output], bad: Sequence[Output], tolerance: float) -> 
     uneven = _printed_unevenly(good) | _printed_unevenly(bad)
     for key in dict.fromkeys(key for run in runs for key in run.tokens):
         prints = [run.tokens[key] for run in runs if key in run.tokens]
+        names = _cached_settings(runs[0].texts.get(key, ""))
+        yield from (Trait(key, "setting", name=name) for name in names)
         if len(prints) < len(runs):
             if key[0] not in uneven and not any(run.is_cut for run in runs):
                 yield Trait(key, "length")

@@ -1,22 +1,28 @@
 """The bug is an error, or a printed line, with known words."""
 
+import re
 from dataclasses import dataclass, replace
 
 from torchrepro.evidence import failures
-from torchrepro.evidence.records import Record
+from torchrepro.evidence.records import Handled, Observation, Raised, Record
 from torchrepro.text import one_line
 from torchrepro.verdicts import values, withheld
 from torchrepro.verdicts.blind_spots import hidden_by_the_mode
+from torchrepro.verdicts.controls import is_a_failed_check
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_from_failure
 from torchrepro.verdicts.setup_failures import setup_problem
-from torchrepro.verdicts.signatures import Place, Signature
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.signatures import Place, Signature, own_lines
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
+from torchrepro.verdicts.witness import Trail, place_of
+
+_WARNING = re.compile(r"\w*Warning: ")
 
 
 @dataclass(frozen=True)
 class ErrorSymptom(Symptom):
     signature: Signature
+    is_firm: bool = False  # words in a banner or in a silenced error do not count
     name = "error"
 
     @property
@@ -33,21 +39,33 @@ class ErrorSymptom(Symptom):
         ended = f"the script ran to its end{values.method_in_words(seen)}"
         sought = "errors and the bug's words" if self.is_specific else "errors"
         blind_spot = hidden_by_the_mode(record, self.signature)
-        return Reading(False, f"{ended}; only {sought} were looked for", blind_spot)
+        return silence(f"{ended}; only {sought} were looked for", blind_spot)
 
     def in_doubtful_run(self, record: Record, doubt: Doubt) -> Reading | Doubt:
         if doubt.kind is DoubtKind.MEMORY_LIMIT:
             return doubt
         return self._where_its_words_appear(record) or doubt
 
+    def trail_in(self, sighting: Record | None) -> Trail | None:
+        if sighting is None:
+            return None
+        seen = sighting.observation
+        errors = [*self._errors_with_its_words(seen), *self._hidden_errors_with_its_words(seen)]
+        if not errors or not (lines := tuple(own_lines(errors[0]))):
+            return super().trail_in(sighting)
+        return Trail(lines, seen.witness if is_a_failed_check(errors[0]) else None)
+
+    def firmly(self) -> Symptom:
+        return replace(self, is_firm=True)
+
     def in_smaller_script(self, places: tuple[Place, ...]) -> Symptom:
         return ErrorSymptom(replace(self.signature, places=places))
 
     def _where_its_words_appear(self, record: Record) -> Reading | Doubt | None:
         seen = record.observation
-        if (line := self.signature.shown_by(seen)) is None:
-            return None
-        errors = [e for e in self.signature.candidates(seen) if self.signature.shown_in(e, seen)]
+        line, errors = self.signature.shown_by(seen), self._errors_with_its_words(seen)
+        if line is None or (not errors and self.signature.only_in_a_banner(seen)):
+            return None if self.is_firm or seen.exit_code != 0 else self._unconfirmed(seen, line)
         if seen.timed_out_after is not None and not errors:
             return None
         # The script's own last error may only pass on a child's, so look at what it comes down to.
@@ -56,12 +74,35 @@ class ErrorSymptom(Symptom):
             problems = [setup_problem(record, cause) for cause in causes or [None]]
             if all(problem and problem.is_ours for problem in problems):
                 return doubt_from_failure(record, problems[0])
+        by_values = is_a_failed_check(errors[0]) if errors else not _WARNING.search(line)
+        shown = Reading(True, "", may_rest_on_values=by_values and not seen.signal)
         if seen.exit_code == 0:
-            return Reading(True, one_line(f"the script exited 0, but showed: {line}"))
+            return replace(shown, words=one_line(f"the script exited 0, but showed: {line}"))
         if not errors and (other := failures.failure(seen)):
             line = f"{one_line(line, 150)}; that was printed before {failures.described(other)}"
         hung = seen.hung_after_error or seen.timed_out_after is not None
-        return Reading(True, one_line(line) + ("; then it hung" if hung else ""))
+        return replace(shown, words=one_line(line) + ("; then it hung" if hung else ""))
+
+    def _unconfirmed(self, seen: Observation, banner: str | None) -> Reading | None:
+        if hidden := self._hidden_errors_with_its_words(seen):
+            did = "expects" if hidden[0].how == "foreseen" else "silences"
+            words = f"{place_of(hidden[0])} raised {failures.described(hidden[0]).rstrip('.')}"
+            why = f"{words}, which the script {did}; let it fail there"
+            by_values = is_a_failed_check(hidden[0])
+        elif banner:
+            words, by_values = f'it prints "{one_line(banner, 150)}"', False
+            why = f"{words} whatever its results are; print that only on a failure"
+        else:
+            return None
+        doubt = Doubt(DoubtKind.UNCONFIRMED, f"{why}, or give --good with a release that works")
+        return Reading(True, words, may_rest_on_values=by_values, unconfirmed=doubt)
+
+    def _errors_with_its_words(self, seen: Observation) -> list[Raised]:
+        return [e for e in self.signature.candidates(seen) if self.signature.shown_in(e, seen)]
+
+    def _hidden_errors_with_its_words(self, seen: Observation) -> list[Handled]:
+        handled = seen.witness.handled if seen.witness else ()
+        return [e for e in handled if e.how != "reported" and self.signature.shown_in(e, seen)]
 
 
 # With no words given, no error is the bug, and any error withholds `absent`.

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import Record, Stall
+from torchrepro.verdicts.blind_spots import hidden_hang
 from torchrepro.verdicts.doubts import CUT_SHORT, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class HangSymptom(Symptom):
     def in_clean_run(self, record: Record) -> Reading | Doubt:
         cost = record.observation.cost
         took = f" in {cost.seconds:.2g} s after its imports" if cost else ""
-        return Reading(False, f"the script ran to its end{took}")
+        return silence(f"the script ran to its end{took}", hidden_hang(record))
 
     def in_doubtful_run(self, record: Record, doubt: Doubt) -> Reading | Doubt:
         if not (stall := hang_in(record)) or doubt.kind is DoubtKind.MEMORY_LIMIT:
@@ -31,7 +32,8 @@ class HangSymptom(Symptom):
         if self.statement and stall.statement != self.statement:
             return Doubt(DoubtKind.OTHER_SYMPTOM, f"{hangs}, and not at `{self.statement}`")
         good = f"; {self.good}" if self.good else ""
-        return Reading(True, f"{hangs}, and was ended after {stall.stood_for:g} s{good}")
+        words = f"{hangs}, and was ended after {stall.stood_for:g} s{good}"
+        return Reading(True, words, may_rest_on_values=True)
 
 
 def hang_in(record: Record) -> Stall | None:

@@ -1,16 +1,20 @@
 """The bug is something that the script prints, where the good release prints otherwise."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from torchrepro.evidence.records import Record
 from torchrepro.text import count_of, one_line
+from torchrepro.verdicts.blind_spots import printed_cpu_values
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Place
 from torchrepro.verdicts.symptoms.differences import Difference, Key, Output, output_of
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
+from torchrepro.verdicts.symptoms.tokens import all_alike, tokens_of
 
+_DEVICE = re.compile(r",\s*device='cuda:\d+'")
 _QUOTED = 70  # characters of each side, in a reason
 
 
@@ -43,22 +47,38 @@ class OutputSymptom(Symptom):
         output = output_of(record)
         sides = [each.side_of(output, self.tolerance) for each in self.differences]
         if {*sides} == {"good"}:
-            return Reading(False, f"it prints what {self.good} prints")
+            return silence(
+                f"it prints what {self.good} prints", printed_cpu_values(record.observation)
+            )
         if {*sides} == {"bad"}:
             others = len({each.trait.key for each in self.differences}) - 1
             more = f", and {count_of(others, 'more print')} to match" if others else ""
-            return Reading(True, self._contrast(self.differences[0], output) + more)
+            words = self.contrast(self.differences[0], output) + more
+            return Reading(True, words, may_rest_on_values=True)
         odd = self.differences[sides.index(None if None in sides else "bad")]
         neither = f"its output is like neither {self.bad}'s nor {self.good}'s"
-        return Doubt(DoubtKind.OTHER_SYMPTOM, f"{neither}: {self._contrast(odd, output)}")
+        return Doubt(DoubtKind.OTHER_SYMPTOM, f"{neither}: {self.contrast(odd, output)}")
 
-    def _contrast(self, difference: Difference, output: Output) -> str:
+    def is_gone_on_the_cpu(self, control: Record) -> bool:
+        """Its prints name no device and their code was changed, so they are found by place."""
+        output = output_of(control)
+        texts = {(output.places[code], n): text for (code, n), text in output.texts.items()}
+        pairs = [(texts.get((row.place, row.key[1]), ""), row.good or "") for row in self.rows]
+        return all(
+            all_alike(tokens_of(here), tokens_of(_DEVICE.sub("", good)), self.tolerance)
+            for here, good in pairs
+        )
+
+    def contrast(self, difference: Difference, output: Output) -> str:
         trait, rows = difference.trait, {each.key: each for each in self.rows}
         row = rows[trait.key]
         if trait.twin and difference.good:
             does = "agree" if difference.good.value else "differ"
             places = dict.fromkeys([rows[trait.twin[0]].place, row.place])
             return f"values printed at {' and '.join(places)} {does} on {self.good}, and not here"
+        if trait.name and difference.good and difference.bad:
+            here, there = difference.bad.word, difference.good.word
+            return f"{row.place} prints {trait.name} as {here} where {self.good} prints {there}"
         here, there = _excerpts(output.texts.get(trait.key), row.good)
         return f"{row.place} prints {here} where {self.good} prints {there}"
 

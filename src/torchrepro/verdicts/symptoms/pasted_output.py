@@ -1,7 +1,7 @@
 """The bug is the output that its report pasted. No good release is needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from torchrepro.errors import UsageError
@@ -10,7 +10,7 @@ from torchrepro.text import one_line
 from torchrepro.verdicts.blind_spots import printed_cpu_values
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.symptoms.differences import output_of
-from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
+from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
 from torchrepro.verdicts.symptoms.tokens import (
     DEFAULT_TOLERANCE,
     NOISE,
@@ -50,7 +50,7 @@ class PastedOutput(Symptom):
         windows = [*_windows(wanted, prints), *_windows(wanted, seen.output.split("\n"))]
         quoted = f'"{one_line(self.text, 150)}"'
         if any(all_alike(wanted, window, self.tolerance) for window in windows):
-            return Reading(True, f"it prints what was reported: {quoted}")
+            return Reading(True, f"it prints what was reported: {quoted}", may_rest_on_values=True)
         if seen.draws and any(self._same_but_for_draws(wanted, window) for window in windows):
             if all(each.is_finite for each in wanted):
                 return Doubt(
@@ -58,14 +58,15 @@ class PastedOutput(Symptom):
                     "it prints other numbers than were reported, but it draws random ones; "
                     "give --good with a release that works",
                 )
-            return Reading(True, f"it prints nan or inf where the report has: {quoted}")
+            words = f"it prints nan or inf where the report has: {quoted}"
+            return Reading(True, words, may_rest_on_values=True)
         instead = f'it prints "{one_line(own, 150)}"' if own else "it prints nothing"
         words = f"{instead}, where the report has {quoted}"
         if not windows:
             return Doubt(DoubtKind.OTHER_SYMPTOM, words)
         if seen.printed_rest or seen.omitted_bytes:
             return Doubt(DoubtKind.OUTPUT_CUT, words)
-        return Reading(False, words, printed_cpu_values(seen))
+        return silence(words, printed_cpu_values(seen))
 
     def _same_but_for_draws(self, wanted: Sequence[Token], window: Sequence[Token]) -> bool:
         def could_be_drawn(token: Token) -> bool:
@@ -79,7 +80,8 @@ class PastedOutput(Symptom):
 
 
 def _telling(tokens: Sequence[Token]) -> list[Token]:
-    return [each for each in tokens if each != NOISE]
+    """A small number that was pasted means itself, and not any that is near zero."""
+    return [replace(each, has_no_floor=True) for each in tokens if each != NOISE]
 
 
 def _windows(wanted: list[Token], texts: Sequence[str]) -> list[list[Token]]:

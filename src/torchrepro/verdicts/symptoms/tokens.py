@@ -13,8 +13,10 @@ _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _UNIT = r"[mnuµμ]?s|secs?|seconds?|(?:milli|micro)seconds?|minutes?|\w*/s(?:ec)?|[kKMG]i?[Bb]|bytes"
 _LABEL = (
     r"time|timing|took|elapsed|duration|latency|speed(?:up)?|throughput|eta|seconds|secs|ms"
-    r"|mem|memory|rss|pid|port|threads|version|cudnn"
+    r"|mem|memory|rss"
 )
+_OF_THE_MACHINE = r"pid|port|threads|version|cudnn"
+_AFTER_A_LABEL = rf"(?: \w+)??(?: ?\(\w+\))?['\"]?[ :=]+{_NUMBER}(?: ?(?:{_UNIT})\b)?"
 _TOKEN = re.compile(
     r"(?P<noise>0x[0-9a-fA-F]+"
     r"|(?<![\w.])v?\d+\.\d+\.\d[\w.+]*"  # a version, or an address on the network
@@ -23,9 +25,9 @@ _TOKEN = re.compile(
     r"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +\w+ +\w+"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
     r"|(?:site-packages|(?<![\w.])/(?:tmp|opt|dev|proc|usr|store))/[^\s'\",)]*"
-    rf"|(?<![\w.]){_NUMBER} ?(?:{_UNIT})\b(?! ?=)"
-    rf"|(?<![A-Za-z])(?i:{_LABEL})(?: \w+)??(?: ?\(\w+\))?['\"]?[ :=]+{_NUMBER}"
-    rf"(?: ?(?:{_UNIT})\b)?)"
+    rf"|(?<![A-Za-z])(?i:{_OF_THE_MACHINE}){_AFTER_A_LABEL})"
+    rf"|(?P<measure>(?<![\w.]){_NUMBER} ?(?:{_UNIT})\b(?! ?=)"
+    rf"|(?<![A-Za-z])(?i:{_LABEL}){_AFTER_A_LABEL})"
     rf"|(?P<number>{_NUMBER}(?=j?(?!\w))|[-+]?\b(?i:nan|inf)(?=j?\b))"
     r"|(?P<word>\w+|[\[\]])"
 )
@@ -33,15 +35,19 @@ _LAYER = (
     r"(?:Conv|Linear|Bilinear|Norm|Pool|Unpool|ELU|ReLU|SiLU|Dropout|Embedding|LSTM|GRU|RNN|Loss"
     r"|Soft|Upsampl|Pad|Flatten|Attention|Sigmoid|[Tt]anh|Hard|Shuffle|[Ff]old|Threshold)"
 )
+_MODULE = re.compile(
+    r"(?ms:\b\w+ ?\(\n(?:  \([\w-]+\): |Parameter Group ).*?^\))"
+    rf"|\b(?=[A-Z])\w{{0,20}}{_LAYER}\w*\((?!.*tensor\()(?:[^()]|\([^()]*\))*\)"
+)
+_SETTING = re.compile(rf"\b([A-Za-z_]\w*)(?:=\(?|: \(?|\()({_NUMBER}(?:, {_NUMBER})*)")
+_WITHIN_A_PACKAGE = re.compile(r"(?<=<class ')(\w+)\.[\w.]+(?=\.\w+'>)")  # releases move classes
 # Each is how some release prints what another prints otherwise.
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"(?ms)\b\w+ ?\(\n(?:  \([\w-]+\): |Parameter Group ).*?^\)", "module"),
-        (rf"\b(?=[A-Z])\w{{0,20}}{_LAYER}\w*\((?!.*tensor\()(?:[^()]|\([^()]*\))*\)", "module"),
         (r"(?ms)^graph\(.*", "graph"),
         (r"grad_fn=<[^<>]*(?:<[^<>]*>)?>", "grad_fn"),
-        (r"<class '(?:[\w.]+\.)?(\w+)'>", r"\1"),
+        (r"<class '([\w.]+)'>", r"\1"),
         (r"<[^<>\n]* at 0x[0-9a-f]+>", "object"),
         (r"(Backward)\d\b", r"\1"),
         (r"\[ (?:Variable\[)?(?:CPU|CUDA)\w*Type\]?\{[\d,]*\} \]", ""),
@@ -64,6 +70,7 @@ class Token:
     decimals: int | None = None  # None for an integer, which is compared exactly
     is_a_version: bool = False  # that this run's stack has
     is_a_truth: bool = False  # which old releases print as 0 or 1
+    has_no_floor: bool = False  # however near to zero it is, only its relative error counts
 
     @property
     def is_finite(self) -> bool:
@@ -78,18 +85,31 @@ def versions_in(record: Record) -> set[str]:
     return {".".join(version.split(".")[:2]) for version in named}
 
 
-def tokens_of(text: str, versions: Collection[str] = ()) -> tuple[Token, ...]:
+def tokens_of(
+    text: str, versions: Collection[str] = (), *, closely: bool = False
+) -> tuple[Token, ...]:
+    """`closely` keeps what is as a rule no result: times and sizes, and where a class lives."""
+    text = _MODULE.sub("module", text if closely else _WITHIN_A_PACKAGE.sub(r"\1", text))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _SET.sub(lambda items: " ".join(sorted(map(str.strip, items[1].split(",")))), text)
-    return tuple(_tokens(text, versions))
+    return tuple(_tokens(text, versions, closely))
 
 
-def _tokens(text: str, versions: Collection[str]) -> Iterator[Token]:
+def settings_in(text: str) -> dict[str, Token]:
+    """The numbers in a printed module or optimizer, by name. Releases differ in which they list."""
+    found: dict[str, set[float]] = {}
+    for module in _MODULE.finditer(text):
+        for name, numbers in _SETTING.findall(module[0]):
+            found.setdefault(name, set()).update(map(float, numbers.split(", ")))
+    return {name: Token(", ".join(f"{n:g}" for n in sorted(v))) for name, v in found.items()}
+
+
+def _tokens(text: str, versions: Collection[str], closely: bool) -> Iterator[Token]:
     for found in _TOKEN.finditer(text):
-        if found["noise"]:
+        if found["noise"] or (found["measure"] and not closely):
             yield NOISE
-        elif number := found["number"]:
+        elif number := found["number"] or "".join(re.findall(_NUMBER, found["measure"] or "")[-1:]):
             digits, _, exponent = number.lower().partition("e")
             is_whole = number.lstrip("+-").isdigit()
             decimals = 0 if exponent else len(digits.partition(".")[2])
@@ -109,11 +129,15 @@ def alike(one: Token, other: Token, tolerance: float) -> bool:
     if not (one.is_finite and other.is_finite):
         return str(one.value) == str(other.value)
     printed = [each.decimals for each in (one, other) if each.decimals is not None]
-    if not printed or not tolerance:
+    has_a_floor = not (one.has_no_floor or other.has_no_floor)
+    if not printed or (not tolerance and (has_a_floor or len({*printed}) == 1)):
         return one.value == other.value
     # Two values that all but agree may still round to neighbouring figures.
     last_digit = 10 ** -min(printed) if min(printed) >= 3 else 0
-    margin = max(tolerance / 10, last_digit)
+    if has_a_floor:
+        margin = max(tolerance / 10, last_digit)
+    else:
+        margin = last_digit if min(abs(one.value), abs(other.value)) >= 100 * last_digit else 0
     return math.isclose(one.value, other.value, rel_tol=tolerance, abs_tol=margin * 1.01)
 
 

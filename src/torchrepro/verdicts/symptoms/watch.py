@@ -21,6 +21,11 @@ class Watch:
         return {VARIABLE: json.dumps({key: v for key, v in asdict(self).items() if v})}
 
 
+def takes_turns(env: Mapping[str, str]) -> bool:
+    """Whether the run is there only for its time."""
+    return '"beside"' in env.get(VARIABLE, "")
+
+
 def time_limit(env: Mapping[str, str], timeout: float) -> float:
     """Patience does not run during imports or on a busy machine, so the limit leaves it room."""
     patience = 0.0

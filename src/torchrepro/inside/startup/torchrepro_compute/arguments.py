@@ -11,11 +11,12 @@ from torchrepro_compute.tensors import CPU, alias, leaves
 WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 if hasattr(torch, "chalf"):
     WIDER[torch.chalf] = torch.complex64
+WIDEST = dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64)
 
 
 class Arguments:
-    def __init__(self, values: Sequence[Any], widen: bool) -> None:
-        self._wider = WIDER if widen else {}
+    def __init__(self, values: Sequence[Any], wider: Dict[Any, Any], dense: bool) -> None:
+        self._wider, self._dense = wider, dense
         self._given: Dict[int, Tuple[Any, Any]] = {}  # by a tensor's id: what, with which strides
         self.values = [self._for_the_cpu(value) for value in values]
 
@@ -35,7 +36,7 @@ class Arguments:
         parts = parts_of(tensor)
         if parts is None:
             return tensor.detach()  # it is on the CPU already
-        seen = [alias(part) for part in parts]
+        seen = [alias(part).contiguous() if self._dense else alias(part) for part in parts]
         if tensor.dtype in self._wider:
             seen[-1] = seen[-1].to(self._wider[tensor.dtype])
         return assembled(seen, tensor)

@@ -6,8 +6,8 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 
 import torch
 
-from torchrepro_compute import layer, results, tensors
-from torchrepro_compute.arguments import Arguments
+from torchrepro_compute import layer, other_kernels, results, tensors
+from torchrepro_compute.arguments import WIDER, WIDEST, Arguments
 from torchrepro_compute.aside import aside
 from torchrepro_compute.ops import Op
 from torchrepro_compute.recipes import Recipe, recipe_for
@@ -77,8 +77,15 @@ class Redo:
         op = self.op
         for snapshot in self._snapshots:
             snapshot.restore()
-        arguments = Arguments(self._values, widen)
+        # Draws depend on the type and the layout, so the control leaves those alone.
+        is_other = other_kernels.IS_ON and not op.draws and op.generator is None
+        is_widest = is_other and widen and not other_kernels.involves_float64(self._values)
+        wider = WIDEST if is_widest else WIDER if widen else {}
+        arguments = Arguments(self._values, wider, dense=is_other)
         values = arguments.values
+        if other_kernels.IS_ON:
+            read = [value for place, value in enumerate(values) if place not in op.unread]
+            other_kernels.name_if_unusual(op.name, read)
         fresh = [place for place in op.outs if self._is_guessed and place in op.returned]
         for place in fresh:  # an alias cannot be resized
             values[place] = torch.empty(0, dtype=values[place].dtype, device=CPU)
@@ -91,7 +98,7 @@ class Redo:
         else:
             computed = self._run_kernel(values)
         arguments.write_back([self._values[place] for place in op.written if place not in fresh])
-        return computed
+        return other_kernels.narrowed(computed) if is_widest else computed
 
     def _run_kernel(self, values: List[Any]) -> Any:
         if self._kernel is None:
