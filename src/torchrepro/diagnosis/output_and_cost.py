@@ -31,6 +31,7 @@ _RUNS_TO_CONFIRM, _RUNS_AGAINST_CHANCE = 5, 8
 _RUNS_WITH_ITS_OWN_SEED = 4
 _MOST_PAIRS = 12
 _LIKELY = 0.05
+_ELIDED = re.compile(r"[\d.\]efn],?\s+\.\.\.,?\s+[-\d\[TFni]")
 _LEAVES_IT_TO_CHANCE = re.compile(r"rand|shuffle|[Tt]hread|\bset\(")
 
 
@@ -172,6 +173,9 @@ def _output(good: Side, bad: Side, case: Case) -> _Outcome:
     rests = {each.observation.printed_rest for side in records for each in side}
     if len(rests) > 1 or "unknown" in rests:
         reason = "the start of its output agrees, and the rest is too long to compare; print less"
+        return Doubt(DoubtKind.OUTPUT_CUT, reason)
+    if records[1][0].observation.witness and any(map(_ELIDED.search, bads[0].texts.values())):
+        reason = "its output agrees, but it prints a tensor only in part; print its shape and sum"
         return Doubt(DoubtKind.OUTPUT_CUT, reason)
     if not bads[0].tokens:
         return "the script's own code prints no result"

@@ -163,7 +163,9 @@ class Witness(Stored):
 
     files: dict[str, Coverage]
     handled: tuple[Handled, ...] = ()
-    banners: tuple[str, ...] = ()  # texts that it printed, and would have whatever its results were
+    banners: tuple[str, ...] = ()  # texts that it printed, and may have whatever its results were
+    relabels: tuple[str, ...] = ()  # texts that it raises in place of whatever error it catches
+    muted: tuple[str, ...] = ()  # warnings that it filtered, and prints that went elsewhere
     unsaid: tuple[str, ...] = ()  # texts that it did not print, if it read virtual GPUs' values
 
 
@@ -287,3 +289,7 @@ def merged(spans: Iterable[Span]) -> tuple[Span, ...]:
         else:
             found.append((first, last))
     return tuple(found)
+
+
+def holds(spans: Iterable[Span], line: int) -> bool:
+    return any(first <= line <= last for first, last in spans)

@@ -12,6 +12,7 @@ from torchrepro.evidence.records import Child, Data, Missing, Raised
 from torchrepro.evidence.redaction import without_pythons_folder
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.inputs import asks_for_a_gpu, reads_its_input, variables_read
+from torchrepro.verdicts.signatures import own_lines
 
 _MOST_KEPT = 20  # of children, and of skipped tests
 _NO_FAILURE: set[int] = {
@@ -53,13 +54,14 @@ class Notes:
 
     def children(self, orphans: Sequence[Note]) -> tuple[Child, ...]:
         commands = {each.pid: each.command for each in [*orphans, *self._of("child")]}
-        errors = {each.pid: each.error for each in self._of("raised")}
+        errors = {each.pid: each.error for each in self._of("raised") if each.error}
         ends = [*self._of("ended"), *self._of("unfinished"), *orphans]
         accounted_for = {each.pid for each in [*ends, *self._of("helper")]}
         # A launcher may still be waiting for another rank. The first to fail tells the most.
-        ends += [
-            Note(pid=pid, status=1 << 8) for pid in errors.keys() & commands.keys() - accounted_for
-        ]
+        # And a shell may have hidden the status of one that ran the script's own code.
+        own = {pid for pid, error in errors.items() if own_lines(cleaned(error, self.clean))}
+        unreported = (errors.keys() & commands.keys() | own) - accounted_for
+        ends += [Note(pid=pid, status=1 << 8, command="process") for pid in sorted(unreported)]
         order = [*errors]
         ends.sort(key=lambda end: order.index(end.pid) if end.pid in order else -1)
         found = []
@@ -74,7 +76,7 @@ class Notes:
             if number and number not in _NO_FAILURE:
                 found.append(Child(command=command, signal=signal_name(number)))
             elif code:
-                error = cleaned_error(errors.get(end.pid), self.clean)
+                error = cleaned(errors[end.pid], self.clean) if end.pid in errors else None
                 found.append(Child(command=command, exit_code=code, exception=error))
         return tuple(dict.fromkeys(found))[:_MOST_KEPT]
 
@@ -95,6 +97,9 @@ class Notes:
     def skipped(self) -> tuple[str, ...]:
         return tuple(self.clean(each.name) for each in self._of("skipped"))[:_MOST_KEPT]
 
+    def muted(self) -> list[str]:
+        return [self.clean(each.name) for each in self._of("muted")]
+
     def ran(self, reproducer: Reproducer) -> tuple[str, ...]:
         loaded = {self.clean(each.file) for each in self._of("ran")}
         return tuple(name for name in reproducer.files if name in loaded - {reproducer.name})
@@ -110,8 +115,8 @@ def signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-def cleaned_error(error: Raised | None, clean: Callable[[str], str]) -> Raised | None:
-    return error and Raised(
+def cleaned(error: Raised, clean: Callable[[str], str]) -> Raised:
+    return Raised(
         type=clean(error.type), message=clean(error.message), traceback=clean(error.traceback)
     )
 

@@ -13,7 +13,7 @@ from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised, R
 from torchrepro.evidence.redaction import scrubbed, without_secrets
 from torchrepro.evidence.tracebacks import without_library_source, without_source
 from torchrepro.gpus.facts import layer_facts
-from torchrepro.probing.notes import Note, Notes, cleaned_error, lines_of, signal_name
+from torchrepro.probing.notes import Note, Notes, cleaned, lines_of, signal_name
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
 from torchrepro.probing.witnessing import with_its_witness
@@ -73,7 +73,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
         )
 
     notes = Notes([*lines_of(Note, reply.notes)], clean)
-    raised = cleaned_error(ending.exception, clean) if reply.exit_code != 0 else None
+    raised = cleaned(ending.exception, clean) if ending.exception and reply.exit_code != 0 else None
     printed, facts = _split_facts(clean(reply.output))
     lines = (line.partition(" ") for line in dict.fromkeys(clean(reply.events).splitlines()))
     events = tuple(LayerEvent(kind=kind, detail=detail) for kind, _, detail in lines)
@@ -112,7 +112,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     echoes = echoed_lines([without_source(said)], script.sources.values())
     seen = seen.model_copy(update={"missing": missing, "ran": notes.ran(script), "echoes": echoes})
     if probe.witnessed:
-        seen = with_its_witness(seen, reply.witness, clean, script, probe.stack.python)
+        seen = with_its_witness(seen, reply.witness, notes, script, probe.stack.python)
     return _with_value_check(seen, script) if event(seen, "read") else seen
 
 

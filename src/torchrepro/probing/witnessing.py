@@ -17,21 +17,25 @@ from torchrepro.evidence.records import (
     Unrun,
     Witness,
 )
-from torchrepro.probing.notes import cleaned_error, lines_of
+from torchrepro.probing.notes import Notes, cleaned, lines_of
+from torchrepro.probing.own_texts import with_its_texts
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.reproducers.tests import chosen_tests
 from torchrepro.source import work
 from torchrepro.source.coverage import Trace, coverage_of
 from torchrepro.source.handlers import Handler, handler_at
-from torchrepro.source.messages import messages_in
 from torchrepro.source.syntax import parsed, statements_around
 from torchrepro.verdicts.signatures import own_lines
 
-_MOST_ERRORS, _MOST_MESSAGES = 20, 200
+_MOST_ERRORS = 20
 _DISTINCTIVE = 12  # characters of a message, for it not to be in the output by accident
 # Python and torch steer with these, and nothing has gone wrong.
 _STEERING = re.compile(r"_?Stop\w+|Empty|Full|KeyError|SkipTest|CancelledError")
-_ENDS_A_PROTOCOL = {"__getitem__": "IndexError", "__getattr__": "AttributeError"}
+# By method, the errors with which it tells Python that it has nothing more.
+_ENDS_A_PROTOCOL = {
+    "__getitem__": re.compile(r"IndexError: (?!Dimension|too many)(.*index.* out of|$)"),
+    "__getattr__": re.compile("AttributeError"),
+}
 
 
 class _Entry(Data):
@@ -41,34 +45,29 @@ class _Entry(Data):
     step: int | None = None
     is_main: bool = False
     lines_with_steps: tuple[int, ...] = ()
+    optional_step: int = 0  # a line whose call torch may skip
+    was_taken: bool = False
     error: Raised | None = None
     kinds: tuple[str, ...] = ()
 
 
 def with_its_witness(
-    seen: Observation, log: str, clean: Callable[[str], str], script: Reproducer, python: str
+    seen: Observation, log: str, notes: Notes, script: Reproducer, python: str
 ) -> Observation:
     entries: defaultdict[str, list[_Entry]] = defaultdict(list)
     for entry in lines_of(_Entry, log):
         entries[entry.file].append(entry)
     by_name: defaultdict[str, list[_Entry]] = defaultdict(list, {script.name: []})
     for path, found in entries.items():
-        if (name := clean(path).removeprefix("./")) in script.files:
+        if (name := notes.clean(path).removeprefix("./")) in script.files:
             by_name[name] += found
-    errors = [*_errors_that_ended_nothing(by_name, seen, clean, script)]
+    errors = [*_errors_that_ended_nothing(by_name, seen, notes.clean, script)]
     caught = [each.raised for each in errors if each.is_a_failure(seen.output)]
     handled = (each.as_handled() for each in errors if each.raised not in caught)
-    messages = [each for name in by_name for each in messages_in(script.files[name])]
-    banners = [text for text, is_conditional in messages if not is_conditional]
-    witness = Witness(
-        files={name: _coverage(name, found, script, python) for name, found in by_name.items()},
-        handled=tuple(sorted(filter(None, handled), key=lambda e: e.how == "foreseen"))[
-            :_MOST_ERRORS
-        ],
-        banners=tuple(text for text in banners if text in seen.output)[:_MOST_MESSAGES],
-        unsaid=tuple(text[:200] for text, _ in messages if text not in seen.output)[:_MOST_MESSAGES]
-        * any(each.kind == "read" for each in seen.events),
-    )
+    files = {name: _coverage(name, found, script, python) for name, found in by_name.items()}
+    by_gravity = sorted(filter(None, handled), key=lambda each: each.how == "foreseen")
+    witness = Witness(files=files, handled=tuple(by_gravity[:_MOST_ERRORS]))
+    witness = with_its_texts(witness, seen, script, notes.muted())
     return seen.model_copy(update={"witness": witness, "caught": tuple(caught[:_MOST_ERRORS])})
 
 
@@ -88,8 +87,9 @@ def _coverage(name: str, entries: Sequence[_Entry], script: Reproducer, python: 
                 for line in sorted(unrun)
             ),
         )
+    taken = {each.optional_step for each in entries if each.was_taken}
     trace = Trace(
-        steps.keys(),
+        steps.keys() - ({each.optional_step for each in entries} - taken),
         partial={line for line, count in counts.items() if len(steps[line] - {None}) < count},
         is_main=is_main,
         is_wanted_whole=not chosen_tests(script),
@@ -154,7 +154,9 @@ class _Error:
 
     def _only_steers(self) -> bool:
         if self.handler is None:
-            if _ENDS_A_PROTOCOL.get(self.own_frames[0].function) in self.kinds:
+            ending = _ENDS_A_PROTOCOL.get(self.own_frames[0].function)
+            message = "" if isinstance(self.statement, ast.Raise) else self.raised.message
+            if ending and ending.match(f"{self.raised.type}: {message}"):
                 return True
         elif self.handler.takes_any:
             return False
@@ -172,7 +174,7 @@ def _errors_that_ended_nothing(
     """An error is noted in each frame that it passes, and the outermost tells what became of it."""
     outermost: dict[object, _Error] = {}
     for entry in (each for found in entries.values() for each in found):
-        raised = cleaned_error(entry.error, clean)
+        raised = entry.error and cleaned(entry.error, clean)
         if raised and (error := _Error(raised, entry.kinds, script)).own_frames:
             key = raised.type, raised.message, error.own_frames[-1]
             outermost[key] = max(outermost.get(key, error), error, key=lambda e: len(e.frames))

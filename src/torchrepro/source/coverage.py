@@ -23,6 +23,14 @@ _ABOUT_A_RESULT = re.compile(
     r"|\.(shape|grad|dtype|device|size\()|[<>]=? -?\d+(\.\d|e)|\b(diff|err|mismatch)\w* [<>!=]"
 )
 _ONLY_MOVES = re.compile(r"([\w.]+ = )?[\w.]+\.(cuda|to)\([^()]*\)")
+_ONLY_EVER_CALLED = re.compile(
+    r"backward|step|update|zero_grad|train|eval|cuda|half|run|start|join|result|wait|main|[a-z]\w*_"
+)
+# A choice among equals, by name or by type, and not a switch that was left off.
+_DISPATCH = re.compile(r"isinstance\(|== '|\.(find|startswith|endswith)\('|' in \w|\.training\b")
+_FROM_OUTSIDE = re.compile(
+    r"args?\b|argv|environ|getenv|version|platform|available|cuda|__name__ ="
+)
 _METHODS_THAT_WORK = ("__init__", "__call__", "__getitem__", "__iter__", "__next__")
 _RUNS_BACKWARD = re.compile(r"backward|grad|grad(grad)?check|jacobian|hessian|vjp")
 _TAKES_A_HOOK = re.compile(r"register_\w*hook|then|add_done_callback|queue_callback")
@@ -63,13 +71,16 @@ class _Survey:
     def visit(self, block: Sequence[ast.stmt], why: _Why | None) -> None:
         """`why` is given for a block that was never entered."""
         for index, statement in enumerate(block):
-            if why is None and not self._has_run(statement) and not _emits_nothing(statement):
-                rest = block[index:]
-                is_the_way_to_fail = self._gives_up(rest) and all(map(work.only_talks, rest))
-                why = "spared" if is_the_way_to_fail else "skipped"
-            self._note(statement, why)
+            own = why or self._why_not_reached(block[index:])
+            self._note(statement, own)
             for inner in _blocks_in(statement):
-                self.visit(inner, self._why_not_entered(statement, inner, why))
+                self.visit(inner, self._why_not_entered(statement, inner, own))
+
+    def _why_not_reached(self, rest: Sequence[ast.stmt]) -> _Why | None:
+        """Of the first of these, in a block that was entered."""
+        if self._has_run(rest[0]) or _emits_nothing(rest[0]):
+            return None
+        return "spared" if self._gives_up(rest) and all(map(work.only_talks, rest)) else "skipped"
 
     def _note(self, statement: ast.stmt, why: _Why | None) -> None:
         span = _span_of(statement)
@@ -78,7 +89,7 @@ class _Survey:
             why = "partly" if self._ran_in_part(statement, span) else None
         if why == "spared":
             self.spared.append(span)
-        elif why and work.does_work(statement):
+        elif why and (work.does_work(statement) or _lacks_its_brackets(statement)):
             code = one_line(ast.unparse(statement).partition("\n")[0], 60)
             self.unrun.append(Unrun(lines=span, why=why, code="" if self._has(why) else code))
 
@@ -106,14 +117,22 @@ class _Survey:
         only_moves = all(_ONLY_MOVES.fullmatch(ast.unparse(e)) or work.only_talks(e) for e in block)
         if not self.trace.is_main or ("cuda.is_available()" in test and only_moves):
             return "optional"
-        taken = (
-            each for other in _blocks_in(owner) if self._was_entered(owner, other) for each in other
+        others = (
+            n for arm in self._arms_beside(owner) for each in arm for n in _statements_in(each)
         )
-        if any(
-            work.does_work(n) for each in taken for n in _statements_in(each) if self._has_run(n)
-        ):
-            return "alternative"
+        if any(self._has_run(each) and _works_itself(each) for each in others):
+            is_a_dispatch = _DISPATCH.search(test) and not _FROM_OUTSIDE.search(test)
+            return "optional" if is_a_dispatch and self._is_in_a_function(owner) else "alternative"
         return "conditional" if _ABOUT_A_RESULT.search(test) else "skipped"
+
+    def _arms_beside(self, owner: ast.stmt) -> list[list[ast.stmt]]:
+        """Its own, and those of the `if` of which it is an `elif`."""
+        chain = (e for e in ast.walk(self.tree) if isinstance(e, ast.If) and e.orelse == [owner])
+        above = [arm for each in chain for arm in self._arms_beside(each)]
+        return [*above, *(arm for arm in _blocks_in(owner) if self._was_entered(owner, arm))]
+
+    def _is_in_a_function(self, statement: ast.stmt) -> bool:
+        return any(e.lineno < statement.lineno <= (e.end_lineno or 0) for e in self._functions)
 
     def _why_never_called(self, function: _Function) -> _Why | None:
         name = function.name
@@ -147,6 +166,8 @@ class _Survey:
         return any(map(self._has_run, block))
 
     def _ran_in_part(self, statement: ast.stmt, span: Span) -> bool:
+        if _lacks_its_brackets(statement):
+            return True
         is_partial = any(line in self.trace.partial for line in range(span[0], span[1] + 1))
         # pytest rewrites an assert, and adds calls that run only if it fails.
         is_rewritten = isinstance(statement, ast.Assert) and self._has_tests
@@ -225,6 +246,17 @@ class _Survey:
             names = names.union(*(_names_in(e) for e in self._functions if e.name in names))
         entered = (e.name for e in self._functions if e.body[-1].lineno in self.trace.lines)
         return names - ({*entered} - {"backward"})
+
+
+def _works_itself(statement: ast.stmt) -> bool:
+    """A condition that was tested is no way of doing the work."""
+    return not isinstance(statement, ast.If) and work.does_work(statement)
+
+
+def _lacks_its_brackets(statement: ast.stmt) -> bool:
+    """As in `loss.backward`, which runs and calls nothing."""
+    value = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(value, ast.Attribute) and bool(_ONLY_EVER_CALLED.fullmatch(value.attr))
 
 
 def _takes_a_hook(node: ast.AST) -> bool:

@@ -31,15 +31,19 @@ def handler_at(source: bytes, line: int, kinds: Collection[str]) -> Handler | No
         if isinstance(node, ast.Try) and line <= (node.body[-1].end_lineno or 0):
             has_finally |= work.leaves(node.finalbody)
             for each in node.handlers:
-                if (names := _names_taken(each)) & {*kinds}:
+                if _names_taken(each) & {*kinds}:
                     return Handler(
-                        takes_any=names <= _ANY,
+                        takes_any=takes_any_error(each),
                         reports=not all(map(_only_goes_on, each.body)),
                         demands_it=work.gives_up(node.body) or work.gives_up(node.orelse),
                         raises_again=isinstance(each.body[-1], ast.Raise)
                         and work.gives_up(each.body),
                     )
     return Handler(takes_any=True, reports=True) if has_finally else None
+
+
+def takes_any_error(handler: ast.ExceptHandler) -> bool:
+    return _names_taken(handler) <= _ANY
 
 
 def _of_a_with(node: ast.With) -> Handler | None:

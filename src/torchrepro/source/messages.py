@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchrepro.source import work
+from torchrepro.source.handlers import takes_any_error
 from torchrepro.source.syntax import called, text_of, tree_of
 
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[-+ #\d.]*[a-z]|\n")
@@ -16,17 +17,26 @@ _SHORTEST = 3
 class Message(NamedTuple):
     text: str
     is_conditional: bool
+    printed_at: int = 0  # the line of a print that always includes it
 
 
 def messages_in(source: bytes) -> list[Message]:
     """The fixed parts of its texts, but for those of the errors that it raises."""
     found = _in_block(tree_of(source).body, is_conditional=False)
     pieces = (
-        Message(piece.strip(), each.is_conditional)
+        each._replace(text=piece.strip())
         for each in found
         for piece in _PLACEHOLDER.split(each.text)
     )
     return [each for each in dict.fromkeys(pieces) if len(each.text) >= _SHORTEST]
+
+
+def relabels_in(source: bytes) -> Iterator[str]:
+    """The texts that it raises for any error that it catches, without a look at that error."""
+    for node in ast.walk(tree_of(source)):
+        if isinstance(node, ast.ExceptHandler) and takes_any_error(node):
+            raised = (each for each in node.body if isinstance(each, ast.Raise))
+            yield from filter(None, (text_of(part) for each in raised for part in ast.walk(each)))
 
 
 def _in_block(block: Sequence[ast.stmt], is_conditional: bool) -> Iterator[Message]:
@@ -44,10 +54,17 @@ def _in_block(block: Sequence[ast.stmt], is_conditional: bool) -> Iterator[Messa
             yield from _in_a_try(statement, is_conditional)
             is_conditional |= any(work.leaves(each.body) for each in statement.handlers)
         else:
+            line = statement.lineno if _always_prints_its_texts(statement) else 0
             for part in work.own_parts(statement):
-                yield from _in_expression(part, is_conditional)
+                found = _in_expression(part, is_conditional)
+                yield from (each._replace(printed_at=line) for each in found)
             yield from _in_block(getattr(statement, "body", []), is_conditional)
             yield from _in_block(getattr(statement, "orelse", []), True)
+
+
+def _always_prints_its_texts(statement: ast.stmt) -> bool:
+    chooses = any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(statement))
+    return work.is_a_message(getattr(statement, "value", None)) and not chooses
 
 
 def _in_a_try(node: ast.Try, is_conditional: bool) -> Iterator[Message]:
@@ -56,8 +73,9 @@ def _in_a_try(node: ast.Try, is_conditional: bool) -> Iterator[Message]:
     for statement in node.body:
         yield from _in_block([statement], has_begun)
         has_begun |= bool(node.handlers) and not work.only_talks(statement)
-    for block in (*(each.body for each in node.handlers), node.orelse):
-        yield from _in_block(block, True)
+    for handler in node.handlers:  # one that takes any error prints the same for a typo
+        yield from _in_block(handler.body, not takes_any_error(handler))
+    yield from _in_block(node.orelse, True)
     yield from _in_block(node.finalbody, is_conditional)
 
 
@@ -70,9 +88,12 @@ def _in_expression(node: ast.AST, is_conditional: bool) -> Iterator[Message]:
             parts, is_conditional = [body, other], True
         case ast.BoolOp():
             is_conditional = True
-        case ast.Call() if not work.is_a_message(node) and called(node) != "format":
+        case ast.Call(args=args) if not work.is_a_message(node) and called(node) != "format":
             # One word given to a function is a name or a value, as in float("nan").
             parts = [each for each in parts if not re.fullmatch(r"\S+", text_of(each))]
+            is_conditional |= not all(isinstance(each, ast.Constant) for each in args)
+        case ast.Subscript(value=value):
+            parts = [value]
         case ast.Compare() | ast.keyword():
             parts = []
     for part in parts:

@@ -1,6 +1,6 @@
 """Whether a run that showed nothing gave the bug its chance."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from torchrepro.evidence import failures
@@ -11,6 +11,7 @@ from torchrepro.evidence.records import (
     Omission,
     Span,
     Witness,
+    holds,
     merged,
 )
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
@@ -67,7 +68,7 @@ def no_chance(seen: Observation, trails: Sequence[Trail], *, is_a_variant: bool)
 def _off_the_trail(witness: Witness, trail: Trail) -> Doubt | None:
     for file, line in trail.lines:
         here = witness.files.get(file, Coverage())
-        if not _holds([*here.ran, *here.spared], line):
+        if not holds([*here.ran, *here.spared], line):
             sentence = f"{file}:{line}, on the way to the bug, never ran; make the script reach it"
             return Doubt(DoubtKind.SKIPPED_WORK, sentence)
     swallowed, there = _swallowed(witness), trail.witness
@@ -88,7 +89,7 @@ def left_out_beside(witness: Witness, other: Witness, there_is: str, here_is: st
             each.lines
             for each in (here.unrun if here else ())
             if each.why != "conditional"
-            and _holds(there.ran, each.lines[0])
+            and holds(there.ran, each.lines[0])
             and each.lines not in unfinished
         ]
         if missed or (here is None and there.ran):
@@ -132,10 +133,6 @@ def _swallowed(witness: Witness) -> list[Handled]:
 
 def _unset(seen: Observation) -> list[str]:
     return [each.name for each in seen.missing if each.kind == "setting"]
-
-
-def _holds(spans: Iterable[Span], line: int) -> bool:
-    return any(first <= line <= last for first, last in spans)
 
 
 def _named(file: str, spans: Sequence[Span]) -> str:

@@ -63,7 +63,8 @@ if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_WATCH" in os.environ:
     importlib.import_module("torchrepro_meter").start(json.loads(os.environ["TORCHREPRO_WATCH"]))
 
 if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_UNTRACED" not in os.environ:
-    importlib.import_module("torchrepro_tracing").start()
+    for _watcher in ("tracing", "unseen"):
+        importlib.import_module("torchrepro_" + _watcher).start()
 
 if "TORCHREPRO_COMPUTE" in os.environ:
     importlib.import_module("torchrepro_compute").start()

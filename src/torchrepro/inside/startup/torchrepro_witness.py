@@ -41,6 +41,7 @@ class OwnFile:
         self._counts: Dict[int, int] = {}  # of steps, by line
         self._taken: Dict[int, Set[int]] = {}
         self._looks: Dict[int, int] = {}
+        self._optional_steps: Set[Tuple[int, bool]] = set()
         self._messages: Dict[Tuple[int, type], Set[str]] = {}
 
     def on_line(self, frame: Any, line: int) -> None:
@@ -72,6 +73,12 @@ class OwnFile:
         if line and line not in self.settled:
             self.settled.add(line)
             self._log(line=line)
+
+    def on_optional_step(self, line: int, was_taken: bool) -> None:
+        """For a call that torch may turn into nothing."""
+        if (line, was_taken) not in self._optional_steps:
+            self._optional_steps.add((line, was_taken))
+            self._log(optional_step=line, was_taken=was_taken)
 
     def on_error(self, error: Any, trace: Any) -> None:
         if not isinstance(error, Exception) or trace is None:

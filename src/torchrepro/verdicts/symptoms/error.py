@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from torchrepro.evidence import failures
+from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Handled, Observation, Raised, Record
 from torchrepro.text import one_line
 from torchrepro.verdicts import values, withheld
@@ -64,8 +64,17 @@ class ErrorSymptom(Symptom):
     def _where_its_words_appear(self, record: Record) -> Reading | Doubt | None:
         seen = record.observation
         line, errors = self.signature.shown_by(seen), self._errors_with_its_words(seen)
-        if line is None or (not errors and self.signature.only_in_a_banner(seen)):
-            return None if self.is_firm or seen.exit_code != 0 else self._unconfirmed(seen, line)
+        were_raised = any(each.traceback for each in errors)
+        if line is None or (not were_raised and self.signature.only_in_a_banner(seen)):
+            return (
+                None
+                if self.is_firm or seen.exit_code != 0
+                else self._where_they_are_faint(seen, line)
+            )
+        if errors and all(self._is_staged(each, seen) for each in errors):
+            words = f"the script itself raises {failures.described(errors[0]).rstrip('.')}"
+            why = f"{words}, through a mock or in place of any error; let torch's own error through"
+            return None if self.is_firm else _unconfirmed(words, why)
         if seen.timed_out_after is not None and not errors:
             return None
         # The script's own last error may only pass on a child's, so look at what it comes down to.
@@ -83,19 +92,41 @@ class ErrorSymptom(Symptom):
         hung = seen.hung_after_error or seen.timed_out_after is not None
         return replace(shown, words=one_line(line) + ("; then it hung" if hung else ""))
 
-    def _unconfirmed(self, seen: Observation, banner: str | None) -> Reading | None:
+    def _where_they_are_faint(self, seen: Observation, banner: str | None) -> Reading | None:
         if hidden := self._hidden_errors_with_its_words(seen):
             did = "expects" if hidden[0].how == "foreseen" else "silences"
             words = f"{place_of(hidden[0])} raised {failures.described(hidden[0]).rstrip('.')}"
             why = f"{words}, which the script {did}; let it fail there"
-            by_values = is_a_failed_check(hidden[0])
-        elif banner:
-            words, by_values = f'it prints "{one_line(banner, 150)}"', False
-            why = f"{words} whatever its results are; print that only on a failure"
-        else:
-            return None
-        doubt = Doubt(DoubtKind.UNCONFIRMED, f"{why}, or give --good with a release that works")
-        return Reading(True, words, may_rest_on_values=by_values, unconfirmed=doubt)
+            return replace(
+                _unconfirmed(words, why), may_rest_on_values=is_a_failed_check(hidden[0])
+            )
+        if banner:
+            words = f'it prints "{one_line(banner, 150)}"'
+            return _unconfirmed(
+                words, f"{words}, as it may without the bug; print that only on a failure"
+            )
+        muted = seen.witness.muted if seen.witness else ()
+        if text := self.signature.found_in("\n".join(muted)):
+            words = f'it warns or prints "{one_line(text, 150)}"'
+            return _unconfirmed(words, f"{words}, which the script filters out; let that show")
+        return None
+
+    def _is_staged(self, error: Raised, seen: Observation) -> bool:
+        """Whether the script supplied the words, whatever torch did."""
+        last = tracebacks.frames(error.traceback)[-1:]
+        if self.signature.derived or not (last and seen.witness):
+            return False
+        earlier = error.traceback.rpartition("Traceback (most")[0]
+        is_relabelled = (
+            last[0].is_own
+            and any(
+                text in error.message
+                for text in seen.witness.relabels
+                if self.signature.found_in(text)
+            )
+            and not self.signature.found_in(tracebacks.without_source(earlier))
+        )
+        return is_relabelled or last[0].file.endswith("/mock.py")
 
     def _errors_with_its_words(self, seen: Observation) -> list[Raised]:
         return [e for e in self.signature.candidates(seen) if self.signature.shown_in(e, seen)]
@@ -103,6 +134,11 @@ class ErrorSymptom(Symptom):
     def _hidden_errors_with_its_words(self, seen: Observation) -> list[Handled]:
         handled = seen.witness.handled if seen.witness else ()
         return [e for e in handled if e.how != "reported" and self.signature.shown_in(e, seen)]
+
+
+def _unconfirmed(words: str, why: str) -> Reading:
+    doubt = Doubt(DoubtKind.UNCONFIRMED, f"{why}, or give --good with a release that works")
+    return Reading(True, words, unconfirmed=doubt)
 
 
 # With no words given, no error is the bug, and any error withholds `absent`.

@@ -1,0 +1,45 @@
+"""Which words of a run are the script's own, and so may not mean what they say."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from torchrepro.evidence.records import Observation, Witness, holds
+from torchrepro.reproducers.reproducer import Reproducer
+from torchrepro.source.messages import messages_in, relabels_in
+from torchrepro.verdicts.values import event
+
+_MOST_TEXTS = 200
+_LARGEST_DATA = 100_000  # bytes, of a file whose phrases are looked for in the output
+
+
+def with_its_texts(
+    witness: Witness, seen: Observation, script: Reproducer, muted_warnings: Sequence[str]
+) -> Witness:
+    sources = {name: script.files[name] for name in witness.files}
+    messages = [(name, each) for name, source in sources.items() for each in messages_in(source)]
+    fixed = [*(each.text for _, each in messages if not each.is_conditional), *_given(script)]
+    unsaid = [(name, each) for name, each in messages if each.text not in seen.output]
+    diverted = (
+        each.text
+        for name, each in unsaid
+        if each.is_conditional and holds(witness.files[name].ran, each.printed_at)
+    )
+    texts = {
+        "banners": _some(text for text in fixed if text in seen.output),
+        "relabels": _some(text for source in sources.values() for text in relabels_in(source)),
+        "muted": _some([*diverted, *muted_warnings]),
+        "unsaid": _some(each.text for _, each in unsaid) if event(seen, "read") else (),
+    }
+    return witness.model_copy(update=texts)
+
+
+def _given(script: Reproducer) -> Iterator[str]:
+    """The phrases in its arguments and its small data files, which it may only be echoing."""
+    data = (v for k, v in script.files.items() if not k.endswith(".py") and len(v) < _LARGEST_DATA)
+    for text in (*script.args, *(each.decode(errors="replace") for each in data)):
+        parts = re.split(r'["\n\t,]', text)
+        yield from (part.strip() for part in parts if re.search("[A-Za-z] [A-Za-z]", part))
+
+
+def _some(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text[:500] for text in texts))[:_MOST_TEXTS]
