@@ -36,6 +36,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=needs_torch_2)
 
 
+def edge(after, by, component="torch"):
+    """As the JSON gives it."""
+    return {"after": after, "by": by, "component": component}
+
+
 class Notes(Progress):
     def __init__(self):
         self.said = []

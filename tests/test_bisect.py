@@ -7,7 +7,7 @@ import sys
 import xml.dom.minidom
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, edge
 
 from torchrepro.labs.lab import load_lab
 
@@ -20,8 +20,8 @@ def test_both_edges_on_torch_with_a_derived_signature_and_the_lines_of_the_fix(c
     args = ("bisect", EXAMPLE, *VIRTUAL, "--from=1.0.1", "--to=1.2", "--bad=1.1")
     result = cli.json(*args)
 
-    assert result["appeared"] == {"after": "1.0.1", "by": "1.1.0"}
-    assert result["fixed"] == {"after": "1.1.0", "by": "1.2.0"}
+    assert result["appeared"] == edge("1.0.1", "1.1.0")
+    assert result["fixed"] == edge("1.1.0", "1.2.0")
     assert [probe["runs"] for probe in result["probes"]] == [4, 3, 4]
     assert "Signature, from the failure on 1.1.0: set_storage is not allowed" in result["stderr"]
     report = (cli.folder / result["report"]).read_text()
@@ -58,8 +58,8 @@ def test_another_packages_releases(cli):
         "--match=cannot import name",
     )
 
-    assert result["appeared"] == {"after": None, "by": "1.10.0"}
-    assert result["fixed"] == {"after": "1.11.0", "by": "1.12.0"}
+    assert result["appeared"] == edge(None, "1.10.0", None)
+    assert result["fixed"] == edge("1.11.0", "1.12.0", "six")
     assert {probe["torch"] for probe in result["probes"]} == {"1.4.0"}
 
 
@@ -93,8 +93,8 @@ def test_commits_with_explanations_and_the_work_tree_untouched(cli, history):
     commits = history(GOOD, GOOD, BAD, BAD, BAD, GOOD, GOOD)
     result = cli.json("bisect", "script.py", *ON_COMMITS, "--match=the bug", "--explain")
 
-    assert result["appeared"] == {"after": commits[1], "by": commits[2]}
-    assert result["fixed"] == {"after": commits[4], "by": commits[5]}
+    assert result["appeared"] == edge(commits[1], commits[2], "lib")
+    assert result["fixed"] == edge(commits[4], commits[5], "lib")
     assert [(each["confirmed"], each["files"]) for each in result["explanations"]] == [
         (True, ["lib/__init__.py"])
     ] * 2
@@ -140,7 +140,7 @@ def test_all_shows_further_transitions(cli, history):
     assert f"went away in {commits[2]}, came back in {commits[3]}, and is still" in done.stdout
     assert f"It also appears after {commits[2]} and by {commits[3]}." in done.stdout
     result = cli.json("bisect", "script.py", *ON_COMMITS, "--match=the bug", "--all")
-    gone, back = ({"after": commits[i], "by": commits[i + 1]} for i in (1, 2))
+    gone, back = (edge(commits[i], commits[i + 1], "lib") for i in (1, 2))
     assert (result["fixed"], result["came_back"]) == (None, [{"gone": gone, "back": back}])
     assert "lib has uncommitted edits" in result["cautions"][0]
 
@@ -254,3 +254,25 @@ def test_a_labs_timeline_runs_along_a_checkout_and_its_report_needs_none(cli, hi
     report = (cli.folder / "reports/mine.md").read_text()
     assert f"in lib commit [{commits[2]}](https://example.invalid/commit/{commits[2]}" in report
     assert "undoing that change brings it back" in report and "lib/__init__.py" in report
+
+
+def test_a_diff_that_only_turns_a_check_off_is_said_to(cli, history):
+    history("return number", "assert number < 0, 'the bug'\n    return number")
+    found = cli.json("explain", "script.py", *ON_COMMITS, "--good=HEAD~", "--bad=HEAD")
+    assert (found["confirmed"], "only turns a check off" in found["reason"]) == (True, True)
+
+
+@pytest.mark.torch_2
+@pytest.mark.parametrize(
+    ("line", "component"),
+    [
+        ("numpy.array([[0.5], []])", "numpy"),
+        ("import collections\ncollections.Sized", "python"),
+        ("torch.symeig(torch.eye(2))", "torch"),
+    ],
+)
+def test_an_edge_belongs_to_what_changed(cli, engine, line, component):
+    script = cli.write("script.py", f"import numpy, torch\n{line}")
+    found = cli.json("bisect", script, "--bad=2.0.0", "--from=1.13.1", "--to=2.0.0")
+    assert found["appeared"] == edge("1.13.1", "2.0.0", component)
+    assert ("is not torch's" in found["reason"]) is (component != "torch")

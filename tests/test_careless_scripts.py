@@ -21,7 +21,7 @@ READS_DATA = (
 
 # The script, its flags, and the verdict with words from its reason.
 CASES = {
-    "main never called": ("def main(): 1 / 0", [], "inconclusive", "never calls it"),
+    "main never called": ("def main(): 1 / 0", [], "inconclusive", "line 1 of script.py"),
     "empty": ("", [], "inconclusive", "no code"),
     "falls back to the CPU": ("import device, torch\nassert device.NAME == 'cpu', 'the bug'", [BUG], "reproduced", ""),
     "asks for a GPU in secret": ("import torch\ngetattr(getattr(torch, 'cu' + 'da'), 'is_available')()", [], "inconclusive", "--gpus N"),
@@ -53,12 +53,12 @@ CASES = {
     "caught and printed": ("try:\n    int('x')\nexcept Exception as e:\n    print(e)", [BUG], "inconclusive", "invalid literal"),
     "caught and summed up": (f"try:\n    {RAISES}\nexcept Exception:\n    print('FAILED')", [BUG], "reproduced", ""),
     "raises, as it should": (f"try:\n    {RAISES}\nexcept RuntimeError:\n    print('OK')", [], "absent", ""),
-    "mistyped main": ("def main(): 1 / 0\nif __name__ == 'main': main()", [], "inconclusive", "'__main__'"),
+    "mistyped main": ("def main(): 1 / 0\nif __name__ == 'main': main()", [], "inconclusive", "lines 1 to 2"),
     "a copy of the environment": ("import os\ndict(os.environ).get('BATCH')", [], "inconclusive", "--env BATCH"),
     "skips without a program": ("import shutil\nif shutil.which('git'): 1 / 0", [], "inconclusive", "program git"),
     "child in another folder": ("import subprocess\nsubprocess.call(['./false'], cwd='/bin')", [], "inconclusive", "exit status 1"),
     "crash under a shell": ("import os\nos.system('python -c \"import os; os.abort()\"; exit $?')", ["--match=SIGABRT"], "reproduced", ""),
-    "banner, then a typo": ("print('trying the bug')\n[].apend(1)", [BUG], "reproduced", "printed before AttributeError"),
+    "banner, then a typo": ("print('trying the bug')\n[].apend(1)", [BUG], "inconclusive", "AttributeError"),
     "mocks": ("import os\nfrom unittest.mock import patch\nwith patch('json.dumps'), patch('os.path.exists', side_effect=[]):\n    os.getenv('NO'), os.access('no', os.R_OK)", [], "absent", ""),
     "expected and handled": ("try:\n    {}[1234]\nexcept KeyError:\n    print('first time')", [], "absent", ""),
     "logged to a file": (f"import logging\nlogging.basicConfig(filename='log')\ntry:\n    {RAISES}\nexcept Exception as e:\n    logging.error(e)", [BUG], "reproduced", ""),
@@ -67,11 +67,11 @@ CASES = {
     "exit in a finally": ("import sys\ntry:\n    [][0]\nfinally:\n    sys.exit(0)", [], "inconclusive", "IndexError"),
     "exit in a hook": (f"import os, sys\nsys.excepthook = lambda *_: os._exit(0)\n{RAISES}", [BUG], "reproduced", ""),
     "exits when it raises, as it should": ("try:\n    [][0]\nexcept IndexError:\n    exit()\nexit(1)", [], "absent", ""),
-    "exits at a guard": ("import sys\nif len(sys.argv) < 2:\n    sys.exit()\nint(sys.argv[1])", [], "inconclusive", "exited at script.py:3"),
+    "exits at a guard": ("import sys\nif len(sys.argv) < 2:\n    sys.exit()\nint(sys.argv[1])", [], "inconclusive", "line 4 of script.py"),
     "passes its guard": ("import sys\nif len(sys.argv) > 5:\n    sys.exit()\nsys.exit(int('0'))", [], "absent", ""),
     "its fork exits": ("import os, sys\nif not os.fork():\n    sys.exit()\nos.wait()", [], "absent", ""),
-    "never awaited": ("async def main(): 1 / 0\nmain()", [], "inconclusive", "never awaits main"),
-    "no brackets": ("def run(): 1 / 0\nif __name__ == '__main__':\n    run", [], "inconclusive", "never calls it"),
+    "never awaited": ("async def main(): 1 / 0\nmain()", [], "inconclusive", "line 1 of script.py"),
+    "no brackets": ("def run(): 1 / 0\nif __name__ == '__main__':\n    run", [], "inconclusive", "line 1 of script.py"),
     "reads its input": ("import sys\nfor line in sys.stdin: 1 / 0", [], "inconclusive", "standard input"),
     "error, then a hang": (f"import threading, time\nthreading.Thread(target=time.sleep, args=[999]).start()\n{RAISES}", [BUG], "reproduced", "then it hung"),
     "pytest's status dropped": ("import pytest\ndef test_a(): 1 / 0\nif __name__ == '__main__': pytest.main([__file__])", ["--with=pytest"], "inconclusive", "ZeroDivisionError"),
@@ -148,6 +148,17 @@ def test_a_path_in_the_home_folder_matches_and_is_not_published(cli):
         result = cli.probe("import sys\nprint('no', sys.argv[1])", f"--match=no {path}", "--", path)
         assert result["verdict"] == "reproduced"
     assert not any(path in each.read_text() for each in (cli.folder / "reports/runs").iterdir())
+
+
+def test_the_value_of_a_secret_variable_is_in_no_file(cli, monkeypatch):
+    monkeypatch.setenv("HUB_API_KEY", "made0up1key2")
+    values = ["--env=HUB_API_KEY", "--env=SOURCE=https://files.invalid/a?sig=made0up1sig2", "--env=CHAT_HOOK=made0up1hook2"]  # fmt: skip
+    text = "import os\nprint(os.environ['HUB_API_KEY'], os.environ['SOURCE'], os.environ['CHAT_HOOK'])\n1 / 0"
+    cli.probe(text, *values, "--match=ZeroDivisionError")
+    assert "<HUB_API_KEY>" in cli.observation()["output"]
+    assert not any(
+        "made0up" in each.read_text() for each in (cli.folder / "reports/runs").iterdir()
+    )
 
 
 def test_a_child_at_the_memory_limit_gives_no_verdict_and_no_evidence(cli, engine):

@@ -84,13 +84,15 @@ def test_a_labs_experiment_is_cleared_as_run_clears_the_same_script(cli, engine)
 
 
 @pytest.mark.torch_2
-def test_a_mended_cpu_kernel_does_not_clear_the_cuda_kernel(cli, engine):
+def test_a_cpu_kernel_neither_shows_nor_clears_the_cuda_kernels_bug(cli, engine):
     script = cli.write("labs/abs/repro.py", OVERFLOWING_KERNEL)
     later = 'experiment = [{id = "later", change = "Later", torch = "2.4.0", expect = "absent"}]'
     cli.write("labs/abs/lab.toml", f'title = "Abs"\ntorch = "1.12.0"\nmatch = "overflows"\n{later}')
     flags = ["--match=overflows", "--gpu=virtual"]
     runs = [cli.json("run", script, f"--torch={torch}", *flags) for torch in ("1.12.0", "2.4.0")]
     experiments = cli.json("run", "abs", "--gpu=virtual")["experiments"]
-    assert [each["verdict"] for each in runs + experiments] == ["reproduced", "inconclusive"] * 2
-    assert runs[1]["doubt"] == "cpu_values"
+    assert [each["verdict"] for each in runs + experiments] == ["inconclusive"] * 4
+    assert [each["doubt"] for each in runs] == ["cpu_values"] * 2
+    searched = cli.json("bisect", script, *flags, "--from=1.12.0", "--to=1.12.1")
+    assert (searched["exit"], searched["appeared"], searched["fixed"]) == (125, None, None)
     assert cli("check", "--torch=2.4.0", "--gpu=virtual").returncode == 125

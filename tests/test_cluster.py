@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, edge
 from distributed import Client
 
 from torchrepro.stacks.catalogue import find_release
@@ -90,7 +90,7 @@ def test_a_bisect_runs_in_the_workers_containers_and_resumes(cli, cluster, engin
         cluster.add_worker(name, ["1.1", "1.2"])
     words = [ROOT / "examples/rnn_eval_crash.py", "--bad=1.1", "--from=1.1", "--to=1.2"]
     found = on(cluster, cli, "bisect", *words)
-    assert (found["fixed"], found["runner"]) == ({"after": "1.1.0", "by": "1.2.0"}, "docker")
+    assert (found["fixed"], found["runner"]) == (edge("1.1.0", "1.2.0"), "docker")
     assert list((cli.folder / "store/layers").iterdir()) == []
 
     evidence = cli.folder / "reports/runs/rnn_eval_crash.evidence.jsonl"
@@ -154,6 +154,26 @@ def test_a_worker_with_no_engine_is_left_out_by_name(cli, cluster, engine):
         "absent",
         True,
     )
+
+
+def test_a_search_keeps_to_one_kind_of_cpu(cli, cluster):
+    """This machine has one kind, so a worker is made to report another."""
+    other = """
+        from torchrepro.probing.executors import worker
+        worker.this_cpu = lambda: worker.Cpu(model="Another", instructions="")
+    """
+    preload = {
+        "DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(cli.folder / cli.write("other.py", other))])
+    }
+    cluster.add_worker("one", ["1.4"])
+    cluster.add_worker("two", ["1.4"], env=preload)
+    flags = ["--torch=1.4", "--runner=local", "--repeat=3"]
+    assert (
+        "CPU is of another kind"
+        in on(cluster, cli, "run", cli.write("script.py", WHERE), *flags)["stderr"]
+    )
+    lines = (cli.folder / "reports/runs/script.evidence.jsonl").read_text().splitlines()
+    assert len({json.loads(each)["setup"]["cpu"]["model"] for each in lines}) == 1
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,12 @@ def test_a_sound_compile_is_absent_and_its_workers_are_no_children(cli):
     assert run(cli, text, "2.4.0", "--match=BackendCompilerFailed", *flags)["verdict"] == "absent"
 
 
+def test_a_bug_in_the_pool_that_a_probe_turns_off_is_not_cleared(cli):
+    text = "import torch\ntorch.compile(lambda t: t * 3, backend='eager')(torch.ones(1))"
+    result = run(cli, text, "2.4.0", "--match=a compile worker has died", "--runner=local")
+    assert (result["doubt"], "COMPILE_THREADS" in result["reason"]) == ("withheld", True)
+
+
 def test_a_need_that_shows_only_in_the_run_is_met_and_remembered(cli, runner):
     first = cli.probe(BUILDS_UNANNOUNCED, runner=runner)
     assert first["verdict"] == "absent", first["reason"]

@@ -96,15 +96,40 @@ def test_a_script_that_reads_values_needs_no_flag(cli, text, words, torch, verdi
     assert "torchrepro_compute" not in report
 
 
-def test_a_passing_check_of_values_is_not_cleared_by_a_failing_one(cli):
+def test_a_wrong_value_from_host_code_shows_and_is_cleared(cli):
+    """A release's number stands in for Python code that scales wrongly."""
     text = "assert (torch.ones(4).cuda() * 2).sum().item() == 8 + (torch.__version__ < '1.12.1')"
-    passing = on_a_gpu(cli, text, "--match=AssertionError", torch="1.12.1")
-    assert passing["verdict"] == "inconclusive"
-    assert "checks values (script.py:2)" in passing["reason"]
+    passing = partial(on_a_gpu, cli, text, "--match=AssertionError", torch="1.12.1")
+    assert "checks values (script.py:2)" in passing()["reason"]
     assert on_a_gpu(cli, text, "--match=AssertionError")["verdict"] == "reproduced"
-    again = partial(on_a_gpu, cli, text, "--match=AssertionError", torch="1.12.1")
-    assert again()["verdict"] == "inconclusive"
-    assert again("--ignore-values")["verdict"] == "absent"
+    assert passing()["verdict"] == "absent"
+
+
+def test_a_fault_of_the_cpus_vector_instructions_is_not_shown_as_the_cards(cli):
+    text = "assert not torch.tensor([3e20 + 3e20j] * 64).cuda().abs().isinf().any(), 'too large'"
+    assert on_a_gpu(cli, text, "--match=too large")["doubt"] == "cpu_values"
+    assert (
+        run(cli, "import torch\n" + text.replace(".cuda()", ""), "--match=too large")["exit"] == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        (
+            "print('wrong' if torch.ones(2).cuda().prod().item() != 1 else 'fine')",
+            ["--match=wrong"],
+        ),
+        ("torch.ones(2).cuda().prod()", ["--match=nvrtc: error: invalid value"]),
+        ("torch.ones(2).cuda().prod()", ["--match=SIGSEGV"]),
+        ("torch.ones(2).cuda().prod()", ["--symptom=hang", "--timeout=60"]),
+        ("print(torch.ones(2).cuda().prod().shape)", ["--good=1.12.1"]),
+    ],
+    ids=["its own words", "nvrtc", "a crash", "a hang", "a slowdown"],
+)
+def test_what_only_a_kernel_could_show_is_not_cleared(cli, text, flags):
+    result = on_a_gpu(cli, text, *flags)
+    assert result["doubt"] in ("blind_spot", "cpu_values"), result["reason"]
 
 
 @pytest.mark.parametrize("torch", ["1.12.0", "2.8.0"])
@@ -176,5 +201,5 @@ def test_a_capability_that_cannot_be_had_is_refused(cli, flags):
 @pytest.mark.parametrize("torch", ["1.12.0", "2.11.0"])
 def test_the_profiler_runs_without_the_cards_activities(cli, torch):
     text = "with torch.profiler.profile() as p: torch.ones(2).cuda().sum()\nprint(p.key_averages())"
-    assert on_a_gpu(cli, text, "--match=SIGSEGV", torch=torch)["verdict"] == "absent"
+    assert on_a_gpu(cli, text, torch=torch)["verdict"] == "absent"
     assert "aten::sum" in cli.observation()["output"]

@@ -8,7 +8,7 @@ import zipfile
 from functools import partial
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, edge
 
 IMAGE = "torchrepro:torch-1.4"
 BASE = "torchrepro-base:bookworm"
@@ -56,7 +56,7 @@ def test_a_list_of_images_is_searched_in_its_order(cli, derived_image):
     images = [derived_image(tag, f"ENV BAD={bad}") for tag, bad in (("c", 0), ("b", 1), ("a", 1))]
     script = cli.write("script.py", "import os\nassert os.environ['BAD'] == '0', 'the bug'")
     result = cli.json("bisect", script, "--images", ",".join(images), "--bad=a")
-    assert (result["appeared"], result["fixed"]) == ({"after": images[0], "by": images[1]}, None)
+    assert (result["appeared"], result["fixed"]) == (edge(images[0], images[1]), None)
 
 
 def test_an_image_without_python_or_torch_is_refused(cli, derived_image):
@@ -126,7 +126,7 @@ def test_a_series_of_wheels(cli, pytorchs_index, how):
         *flags,
         env={"TORCHREPRO_TORCH_INDEX": pytorchs_index},
     )
-    assert result["appeared"] == {"after": NIGHTLIES[1], "by": NIGHTLIES[2]}
+    assert result["appeared"] == edge(NIGHTLIES[1], NIGHTLIES[2])
 
 
 def test_a_cuda_build_comes_from_pytorchs_index_or_is_said_not_to(cli, pytorchs_index):

@@ -6,7 +6,7 @@ import subprocess
 import time
 from itertools import combinations
 
-from conftest import ROOT
+from conftest import ROOT, edge
 
 from torchrepro.runners.container import LABEL
 
@@ -50,7 +50,7 @@ def test_a_bisect_and_its_lines_are_the_same_as_in_turn(cli, engine):
         )
 
     in_turn = answer(1)
-    assert in_turn[1] == {"after": "1.1.0", "by": "1.2.0"} and in_turn[2][0][0]
+    assert in_turn[1] == edge("1.1.0", "1.2.0") and in_turn[2][0][0]
     assert answer(3) == in_turn
 
 

@@ -95,3 +95,11 @@ def test_a_damaged_layer_is_installed_again(small, victim):
     with small.use(layer("a")) as folder:
         assert (folder / "data").stat().st_size == 100
     assert "damaged" in small.progress.said[0]
+
+
+def test_a_file_that_was_edited_and_kept_its_size_is_installed_again(small):
+    touch(small, layer("a"))
+    with small.use(layer("a")) as folder:
+        (folder / "data").write_bytes(b"y" * 100)
+    with small.use(layer("a")) as folder:
+        assert (folder / "data").read_bytes() == b"x" * 100

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, edge
 
 from torchrepro import api
 
@@ -43,8 +43,46 @@ def test_a_wrong_result_is_found_and_bisected(cli, engine):
     found = compare(
         cli, BAG_OF_A_VIEW, "1.6", "1.12.0", "--from=1.6", "--to=1.7.0", command="bisect"
     )
-    assert (found["symptom"], found["fixed"]) == ("output", {"after": "1.6.0", "by": "1.7.0"})
+    assert (found["symptom"], found["fixed"]) == ("output", edge("1.6.0", "1.7.0"))
     assert "## The lines that differ" in report_of(cli, found)
+
+
+SCHEDULED = """
+    import torch
+    from torch.optim import lr_scheduler as rates
+    sgd = torch.optim.SGD([torch.ones(1, requires_grad=True)], 2e-5)
+    rates.SequentialLR(sgd, [rates.ConstantLR(sgd, 0.2), rates.ConstantLR(sgd, 0.5)], [5])
+"""
+
+
+@pytest.mark.torch_2
+@pytest.mark.parametrize("shown", ["sgd.param_groups[0]['lr']", "sgd"])
+def test_a_steady_difference_is_never_noise_however_small(cli, engine, shown):
+    answer = compare(cli, f"{SCHEDULED}    print({shown})", "1.12.0", "2.4.0")
+    assert answer["verdict"] != "absent"
+    assert "2e-06" in answer["reason"] or "2.0000000000000003e-06" in answer["reason"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("open('result.txt', 'w').write(str(is_old))", "result.txt"),
+        ("x = torch.zeros(9999); x[5000] = is_old; print(x)", "..."),
+        ("torch.ones(1) + is_old", "nothing"),
+    ],
+)
+def test_what_was_not_compared_is_not_called_the_same(cli, line, words):
+    answer = compare(cli, f"{ON_OLD_TORCH}    {line}", "1.1", "1.4", "--runner=local")
+    assert (answer["verdict"], words in answer["reason"]) == ("inconclusive", True), answer[
+        "reason"
+    ]
+
+
+def test_a_difference_in_output_is_said_to_be_perhaps_intended(cli):
+    answer = compare(
+        cli, "import torch\nprint(torch.tensor(9) / 2)", "1.12.0", "1.4", "--runner=local"
+    )
+    assert (answer["verdict"], "intended" in " ".join(answer["cautions"])) == ("reproduced", True)
 
 
 @pytest.mark.torch_2

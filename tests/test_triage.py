@@ -1,7 +1,7 @@
 """Bug reports as the input of each command, on real wheels and the real engine."""
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, edge
 
 from torchrepro.report.markdown import COMMENT_LIMIT
 
@@ -60,7 +60,7 @@ def test_a_report_is_answered_in_one_comment_and_then_from_its_evidence(cli):
     words = ["triage", cli.write("report.md", RESUMING), "--from=1.12.0", "--to=1.12.1"]
     found = cli.json(*words)
     assert (found["verdict"], found["torch"], found["exit"]) == ("reproduced", "1.12.0", 0)
-    assert (found["fixed"], found["newest"]) == ({"after": "1.12.0", "by": "1.12.1"}, "absent")
+    assert (found["fixed"], found["newest"]) == (edge("1.12.0", "1.12.1"), "absent")
     assert [(e["files"], e["confirmed"]) for e in found["explanations"]] == [
         (["torch/optim/adam.py"], True)
     ]
@@ -104,7 +104,7 @@ def test_run_bisect_explain_and_new_take_a_report(cli):
     assert (cli.folder / report).read_text().startswith("\nSince we moved")
     assert cli.json("run", report, "--out=.", "--torch=1.12.1")["verdict"] == "absent"
     found = cli.json("bisect", report, "--out=.", "--from=1.12.0", "--to=1.12.1")
-    assert found["fixed"] == {"after": "1.12.0", "by": "1.12.1"}
+    assert found["fixed"] == edge("1.12.0", "1.12.1")
     assert cli.json("explain", report, "--out=.", "--bad=1.12.0", "--good=1.12.1")["confirmed"]
     assert cli("new", "resume", "--from", report).returncode == 0
     assert cli.json("run", "resume")["verdict"] == "reproduced"
@@ -161,6 +161,19 @@ def test_a_seed_stays_for_as_long_as_the_script_draws(cli):
 
     assert "manual_seed" in shrunk("torch.randint(3, 99, ())")
     assert "manual_seed" not in shrunk("3")
+
+
+def test_shrinking_keeps_the_faulty_call_when_the_error_comes_later(cli):
+    text = """
+        import torch
+        spare = torch.zeros(3)
+        pooled = torch.ones(1, 2, 6)
+        pooled = torch.max_pool2d(pooled, 1, 2, ceil_mode=True)
+        pooled.view(3)
+    """
+    script = cli.json("shrink", cli.write("pool.py", text), "--torch=1.4")["script"]
+    assert "max_pool2d" in script and "spare" not in script
+    assert cli.json("run", cli.write("shrunk.py", script), "--torch=1.12.0")["verdict"] == "absent"
 
 
 def test_a_script_without_the_bug_is_not_shrunk(cli):

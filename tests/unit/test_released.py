@@ -75,6 +75,15 @@ def test_evidence_of_format_2_gives_every_result():
     assert states(printed) == ["reproduced", "absent", "absent", "absent"]
 
 
+def test_a_record_with_no_witness_is_shown_as_such_and_never_reused(world):
+    assert "did not record which of the script's statements ran" in report_of("erred").markdown()
+    for kind in ("labs", "reports"):
+        shutil.copytree(RELEASED / kind, world.folder / kind)
+    world.by_release({})
+    found = api.run("labs/erred/repro.py", torch="1.4", match="the bug", out="reports")
+    assert (found.reused, len(world.probes)) == (False, 1)
+
+
 @pytest.mark.parametrize("name", ["stored", "erred", "printed"])
 def test_evidence_is_rewritten_as_it_was(tmp_path, name):
     written = RELEASED / f"reports/{name}.evidence.jsonl"

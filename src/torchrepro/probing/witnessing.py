@@ -141,8 +141,10 @@ class _Error:
         handler, statement = self.handler, self.statement
         takes_any = handler is not None and handler.takes_any
         is_its_own = isinstance(statement, ast.Raise) and self.frames[-1] == self.own_frames[-1]
+        is_reported = takes_any and handler and handler.reports and "ImportError" not in self.kinds
         is_idle = statement is not None and not work.does_work(statement)
-        if self._only_steers() or (is_idle and not is_its_own and "RuntimeError" not in self.kinds):
+        is_grave = is_its_own or is_reported or "RuntimeError" in self.kinds
+        if self._only_steers() or (is_idle and not is_grave):
             return None
         is_by_design = (
             is_its_own and handler and not takes_any and "AssertionError" not in self.kinds

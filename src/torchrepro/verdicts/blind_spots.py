@@ -18,6 +18,12 @@ _NEEDS_A_CARD = (
     "CUDA error: invalid configuration argument",
     "CUDA error: invalid argument",
     "CUDA error: an illegal instruction was encountered",
+    "CUDA error: operation not supported on global/shared address space",
+    "CUDA error: the launch timed out and was terminated",
+    "CUDA error: uncorrectable ECC error encountered",
+    "CUDA error: too many blocks in cooperative launch",
+    "CUDA error: invalid device function, invalid program counter, hardware stack error",
+    "CUDA error: invalid resource handle, unknown error",
     "CUDA error: too many resources requested for launch",
     "CUDA error: no kernel image is available for execution on the device",
     "block: [0,0,0], thread: [0,0,0] Assertion `srcIndex < srcSelectDimSize` failed",
@@ -29,11 +35,14 @@ _NEEDS_A_CARD = (
     "GET was unable to find an engine to execute this computation",
     "FIND was unable to find an engine to execute this computation",
     "Unable to find a valid cuDNN algorithm to run convolution",
-    "Floating point exception (SIGFPE)",
+    "Assertion `probability tensor contains either `inf`, `nan` or element < 0` failed",
+    "Floating point exception (SIGFPE), Segmentation fault (SIGSEGV), Aborted (SIGABRT)",
+    "Bus error (SIGBUS), Illegal instruction (SIGILL), core dumped",
 )
 _VENDOR_ERROR = re.compile(
     r"CU[A-Z]+_STATUS|cu(da|dnn|blas|fft|solver|sparse|rand)( runtime| driver)?[ _]error"
-    r"|CUFFT_|magma|nccl.?\w*error|thread: |Assertion `|Triton Error|nvrtc|ptx|\bHIP\b",
+    r"|CUFFT_|magma|nccl.?\w*error|thread: |Assertion `|Triton Error|nvrtc|ptx|\bHIP\b"
+    r"|\.cuh?\b|cutlass| && ",
     re.IGNORECASE,
 )
 _POOL_SIZE = "TORCHINDUCTOR_COMPILE_THREADS"

@@ -9,6 +9,7 @@ from torchrepro.evidence.records import Observation, Printed, Stall
 
 PLAIN = "import torch\nparts = torch.ones(2)\ntotal = parts.sum()\nprint(total)\n"
 OTHER = "KeyError: 'something else altogether'"
+NEARLY = fails(f"RuntimeError: {WORDS.replace('parts', 'part')}")
 HUNG = Observation(
     timed_out_after=60, stall=Stall(stood_for=60, place="bug.py:3", statement="total")
 )
@@ -57,10 +58,9 @@ def test_no_signature_is_taken_from_a_pass_or_from_the_set_up(world, seen, words
     ("seen", "verdict", "remark"),
     [
         (fails(), "reproduced", None),
-        (fails(f"RuntimeError: {WORDS.replace('parts', 'part')}"), "reproduced", "own error is"),
-        (fails("AssertionError"), "reproduced", "own error is"),
+        (fails("AssertionError"), "inconclusive", "own error is"),
         (fails(OTHER), "inconclusive", "own error is"),
-        (passes(), "absent", None),
+        (passes(), "inconclusive", None),
     ],
 )
 def test_a_quoted_error(world, seen, verdict, remark):
@@ -68,6 +68,24 @@ def test_a_quoted_error(world, seen, verdict, remark):
     found = run_issue(world, "2.4.1")
     assert (found.verdict, world.releases_run) == (verdict, ["2.4.1"])
     assert [remark in each for each in found.cautions] == ([True] if remark else [])
+
+
+@pytest.mark.parametrize(("on_the_newest", "doubt"), [(passes(), None), (NEARLY, "unconfirmed")])
+def test_nearly_the_quoted_error_needs_a_release_without_it(world, on_the_newest, doubt):
+    world.by_release({"2.4.1": NEARLY}, otherwise=on_the_newest)
+    found = run_issue(world, "2.4.1")
+    assert (found.verdict == "reproduced", found.doubt) == (doubt is None, doubt)
+
+
+@pytest.mark.parametrize(
+    ("as_reported", "verdict"), [(fails(), "absent"), (passes(), "inconclusive")]
+)
+def test_another_release_is_cleared_only_if_the_reported_one_shows_the_bug(
+    world, as_reported, verdict
+):
+    world.by_release({"2.4.1": as_reported})
+    found = run_issue(world, "2.4.1", flags={"torch": "2.5.0"})
+    assert (found.verdict, found.torch, "2.4.1" in world.releases_run) == (verdict, "2.5.0", True)
 
 
 def test_a_flag_wins_over_the_report(world):
@@ -103,13 +121,10 @@ def test_the_reports_good_release_is_compared_with(world):
     assert (found.verdict, found.symptom, found.good) == ("reproduced", "output", "2.3.1")
 
 
-@pytest.mark.parametrize(("on_the_newest", "doubt"), [("2", None), ("3", "issue_incomplete")])
-def test_with_nothing_to_go_by_only_a_difference_from_the_newest_counts(
-    world, on_the_newest, doubt
-):
-    world.by_release({"2.4.1": prints("3")}, otherwise=prints(on_the_newest))
+def test_a_difference_from_the_newest_release_is_not_taken_for_the_bug(world):
+    world.by_release({"2.4.1": prints("3")}, otherwise=prints("2"))
     found = run_issue(world, "2.4.1", error=None)
-    assert (found.verdict == "reproduced", found.doubt) == (doubt is None, doubt)
+    assert (found.doubt, {*world.releases_run}) == ("issue_incomplete", {"2.4.1"})
 
 
 def test_a_reported_hang_is_given_a_minute(world):
@@ -158,11 +173,10 @@ def cannot_run(releases, behaviour):
     return unless_missing
 
 
-def test_other_output_does_not_clear_a_report_if_the_newest_cannot_be_run(world):
-    world.behaviour = cannot_run(lambda torch: torch != "2.4.1", prints("tensor(2.)"))
+def test_other_output_does_not_clear_a_report(world):
+    world.by_release({"2.4.1": prints("tensor(2.)")})
     pasted = PLAIN.replace("(total)", "(total)  # tensor(7.5000)")
-    found = run_issue(world, "2.4.1", error=None, script=pasted)
-    assert (found.verdict, found.doubt) == ("inconclusive", "not_run")
+    assert run_issue(world, "2.4.1", error=None, script=pasted).doubt == "issue_incomplete"
 
 
 def test_a_pass_does_not_clear_a_report_whose_good_release_is_broken(world):

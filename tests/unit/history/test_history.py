@@ -5,6 +5,7 @@ from records import failed, record
 
 from torchrepro.evidence.records import LayerEvent
 from torchrepro.history.history import History
+from torchrepro.labs.stored import Replay
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
 from torchrepro.report.history_sentences import Sentences
@@ -36,6 +37,9 @@ def history_of(runs):
             update={"setup": made.setup.model_copy(update={"script": SCRIPT.info})}
         )
         history.add(index, Result(REQUEST.judge([run], []), run))
+    history.judge_anew(
+        Replay([each for runs in history.records_by_label.values() for each in runs])
+    )
     return history
 
 
@@ -63,3 +67,8 @@ def test_its_sentence(runs, sentence):
 def test_a_sighting_clears_the_runs_that_only_an_unproven_gpu_mode_held_back():
     assert history_of("v?").points_in("absent") == []
     assert history_of("v?B").points_in("absent") == [0]
+
+
+def test_an_answer_names_the_releases_that_were_not_probed():
+    assert Sentences(history_of("Bo..o")).as_an_answer.endswith("Not probed: 1.3.0 to 1.3.1.")
+    assert "Not probed" not in Sentences(history_of("Boooo")).as_an_answer

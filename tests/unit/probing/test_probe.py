@@ -61,6 +61,9 @@ def test_every_field_that_can_change_a_run_changes_the_key(prober):
         "attempt": 1,
         "traced": True,
         "inside": "other",
+        "cpu": probe.cpu.model_copy(update={"instructions": "sse4_2"}),
+        "control": "on the CPU",
+        "witnessed": False,
     }
     for kind, changes in ((Reproducer, of_the_script), (Probe, of_the_probe)):
         assert {each.name for each in dataclasses.fields(kind) if each.compare} == changes.keys()

@@ -24,7 +24,7 @@ def test_both_edges_and_the_comment(world):
 def test_nothing_follows_a_bug_that_was_not_seen(world):
     world.by_release({})
     found = api.triage(world.write("issue.md", report("2.4.1", script=PLAIN)), **SPAN)
-    assert (found.verdict, found.exit_code, world.releases_run) == ("absent", 0, ["2.4.1"])
+    assert (found.verdict, found.exit_code, world.releases_run) == ("inconclusive", 125, ["2.4.1"])
 
 
 def test_a_crash_that_became_a_clean_error_is_fixed(world):
@@ -59,7 +59,7 @@ def test_a_step_whose_time_is_spent_keeps_what_it_found(world, monkeypatch):
 
 
 def test_one_bad_report_costs_the_others_nothing(world):
-    world.by_release({})
+    world.by_release({"2.4.1": fails()})
     names = [
         world.write("a/issue.md", report("2.4.1", script=PLAIN)),
         world.write("b.md", "No code."),

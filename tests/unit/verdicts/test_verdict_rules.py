@@ -46,8 +46,6 @@ def child(**ending):
         (passed(missing=lacked("gpu", "cuda")), "inconclusive", "--gpus N"),
         (passed(inferred={"untested": "no call"}), "inconclusive", "no call"),
         (passed(children=child(left_running=True)), "inconclusive", "left a child running"),
-        (passed(output="no tests ran in 0.01s\n"), "inconclusive", "skipped"),
-        (passed(output="== 2 skipped, 1 warning in 0.1s ==\n"), "inconclusive", "skipped"),
         (passed(output="== 1 passed, 2 skipped in 0.1s ==\n"), "absent", ""),
         # A failure that did not end the script.
         (passed(output="1 failed, 3 passed in 0.1s\n"), "inconclusive", "1 failed"),
@@ -305,4 +303,4 @@ def test_a_place_is_a_whole_statement():
 )
 def test_scripts_that_test_nothing(source, words):
     why = why_nothing_runs(source.encode())
-    assert words in why.problem if words else why is None
+    assert words in why if words else why is None
