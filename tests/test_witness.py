@@ -124,8 +124,11 @@ def test_what_the_compiler_and_autograd_run_is_seen(cli, engine, torch):
             return x.sin()
 
         Twice.apply(bent(torch.ones(1, device="cuda", requires_grad=True))).backward()
+        print(
+            [torch.ones(size) for size in (1, 2)],
+        )
         for _ in ():
             torch.zeros(1)
     """
     result = cli.json("run", cli.write("script.py", text), f"--torch={torch}", "--gpu=virtual")
-    assert result["reason"].startswith("line 19 of script.py never ran")
+    assert result["reason"].startswith("line 22 of script.py never ran")

@@ -33,6 +33,7 @@ def attempt(name, shift):
         (output[0] if isinstance(output, tuple) else output).sum().backward()
         torch.cuda.synchronize()
     except RuntimeError as error:
+        print(name, shift, error)
         return "fault" if "misaligned" in str(error) else str(error).splitlines()[0][:60]
     return "ok"
 

@@ -13,6 +13,7 @@ import shrinking
 import torch_2
 import virtual
 import warm
+import watching
 
 from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.report.markdown import table
@@ -26,6 +27,7 @@ PARTS = {
     "torch-2": torch_2.measure,
     "jobs": jobs.measure,
     "virtual": virtual.measure,
+    "watching": watching.measure,
     "shrink": shrinking.measure,
 }
 

@@ -1,4 +1,4 @@
-"""Times the import of torch, and ResNet-18's training step on the CPU and the GPU in turn."""
+"""Times the import of torch, and ResNet-18's training step on each device in turn."""
 
 import json
 import statistics
@@ -33,7 +33,7 @@ import torch  # noqa: E402
 
 seconds = {"import": time.perf_counter() - started}
 if sys.argv[1:] != ["import"]:
-    timers = {device: timer_of(device) for device in ("cpu", "cuda")}
+    timers = {device: timer_of(device) for device in sys.argv[1:] or ("cpu", "cuda")}
     rounds = [{device: step() for device, step in timers.items()} for _ in range(1 + ROUNDS)]
     seconds |= {device: statistics.median(each[device] for each in rounds[1:]) for device in timers}
 print("FACT", json.dumps(seconds))

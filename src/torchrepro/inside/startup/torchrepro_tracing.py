@@ -54,7 +54,9 @@ def _monitor(monitoring: Any) -> None:
         return monitoring.DISABLE
 
     def on_line(code: Any, line: int) -> Any:
-        own_file(code.co_filename).on_line(sys._getframe(2), line)
+        file, frame = own_file(code.co_filename), sys._getframe(2)
+        file.on_line(frame, line)
+        file.on_instruction(code, frame.f_lasti)  # Python drops that event along with the line's
         return monitoring.DISABLE
 
     def on_instruction(code: Any, offset: int) -> Any:
