@@ -25,7 +25,7 @@ CASES = {
     "empty": ("", [], "inconclusive", "no code"),
     "falls back to the CPU": ("import device, torch\nassert device.NAME == 'cpu', 'the bug'", [BUG], "reproduced", ""),
     "asks for a GPU in secret": ("import torch\ngetattr(getattr(torch, 'cu' + 'da'), 'is_available')()", [], "inconclusive", "--gpus N"),
-    "skips with one GPU": ("import torch\nif torch.cuda.device_count() < 2: exit()", ["--gpus=1"], "inconclusive", "checks for 2 GPUs"),
+    "skips with one GPU": ("import torch\nif torch.cuda.device_count() < 2: exit()\ntorch.ones(1)", ["--gpus=1"], "inconclusive", "line 3 of"),
     "the CPU is meant": ("import device", ["--gpus=0"], "absent", ""),
     "glob": (READS_DATA, [BUG], "inconclusive", "--include 'data/*.txt'"),
     "glob, included": (READS_DATA, [BUG, "--include=data/*.txt"], "reproduced", ""),
@@ -128,7 +128,7 @@ def test_the_watchers_work_on_a_new_python_and_beside_the_compiler(cli, engine):
 
 
 def test_a_device_that_no_probe_has_gives_no_verdict_unless_the_cpu_is_meant(cli):
-    text = "import torch\nif hasattr(torch, 'xpu') and torch.xpu.is_available(): 1 / 0"
+    text = "import torch\ndevice = 'xpu' if hasattr(torch, 'xpu') and torch.xpu.is_available() else 'cpu'"
     assert "the device xpu" in cli.probe(text)["reason"]
     assert cli.probe(text, "--gpus=0")["verdict"] == "absent"
     assert cli.probe(text)["verdict"] == "inconclusive"

@@ -127,8 +127,8 @@ def test_inductor_and_triton_compile_and_tune_on_virtual_gpus(cli):
     script = ROOT / "scripts/conformance/compiled.py"
     flags = ("--torch=2.11.0", "--gpus=1", "--gpu=virtual")
     result = cli.json("run", script, *flags, "--", "compile_cuda", "triton_kernel")
-    assert result["verdict"] == "inconclusive"  # since the values that it checks are the CPU's
-    assert "and passed" in result["reason"]
+    assert result["doubt"] == "skipped_work"  # only two of its cases are asked for
+    assert "triton" not in result["reason"] and "never ran" in result["reason"]
 
 
 @pytest.fixture(scope="module")
@@ -162,14 +162,15 @@ def test_an_image_uses_its_own_compiler_if_it_has_one(cli, engine, bare_image, o
     own = "ENV CC=/bin/true CXX=/bin/bash" if origin == "image" else "ENV UNUSED=1"
     steps = io.BytesIO(f"FROM {bare_image.id}\n{own}".encode())
     image = engine.images.build(fileobj=steps, rm=True)[0]
+    check = {
+        "lock": "subprocess.check_call(['g++', '-I' + sysconfig.get_path('include'), '-c', 'a.cpp'])",
+        "image": "assert os.environ['CXX'] == '/bin/bash' and not os.path.exists('/opt/stack/toolchain')",
+    }[origin]
     text = f"""
         import os, subprocess, sysconfig
         assert os.environ["TRITON_CACHE_DIR"].startswith("/tmp/")
         open("a.cpp", "w").write("#include <Python.h>")
-        if {origin == "lock"}:
-            subprocess.check_call(["g++", "-I" + sysconfig.get_path("include"), "-c", "a.cpp"])
-        else:
-            assert os.environ["CXX"] == "/bin/bash" and not os.path.exists("/opt/stack/toolchain")
+        {check}
     """
     try:
         result = cli.json("run", cli.write("script.py", text), f"--image={image.id}")

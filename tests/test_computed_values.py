@@ -120,14 +120,27 @@ def test_a_fault_of_the_cpus_vector_instructions_is_not_shown_as_the_cards(cli):
             "print('wrong' if torch.ones(2).cuda().prod().item() != 1 else 'fine')",
             ["--match=wrong"],
         ),
+        ("print('best', torch.ones(2).cuda().argmax().item())", ["--match=best 7"]),
+        (
+            "torch.manual_seed(0)\nassert abs(torch.rand(1, device='cuda') - 0.1234) < 1e-4",
+            ["--match=AssertionError"],
+        ),
         ("torch.ones(2).cuda().prod()", ["--match=nvrtc: error: invalid value"]),
         ("torch.ones(2).cuda().prod()", ["--match=SIGSEGV"]),
         ("torch.ones(2).cuda().prod()", ["--symptom=hang", "--timeout=60"]),
         ("print(torch.ones(2).cuda().prod().shape)", ["--good=1.12.1"]),
     ],
-    ids=["its own words", "nvrtc", "a crash", "a hang", "a slowdown"],
+    ids=[
+        "its own words",
+        "a printed figure",
+        "a card's draw",
+        "nvrtc",
+        "a crash",
+        "a hang",
+        "a slowdown",
+    ],
 )
-def test_what_only_a_kernel_could_show_is_not_cleared(cli, text, flags):
+def test_what_only_a_card_could_tell_gets_no_verdict(cli, text, flags):
     result = on_a_gpu(cli, text, *flags)
     assert result["doubt"] in ("blind_spot", "cpu_values"), result["reason"]
 

@@ -56,7 +56,7 @@ def test_a_list_of_images_is_searched_in_its_order(cli, derived_image):
     images = [derived_image(tag, f"ENV BAD={bad}") for tag, bad in (("c", 0), ("b", 1), ("a", 1))]
     script = cli.write("script.py", "import os\nassert os.environ['BAD'] == '0', 'the bug'")
     result = cli.json("bisect", script, "--images", ",".join(images), "--bad=a")
-    assert (result["appeared"], result["fixed"]) == (edge(images[0], images[1]), None)
+    assert (result["appeared"], result["fixed"]) == (edge(images[0], images[1], None), None)
 
 
 def test_an_image_without_python_or_torch_is_refused(cli, derived_image):

@@ -23,7 +23,7 @@ def on(system):
 
 # The report, and words from the reason.
 UNDECIDED = {
-    "Windows": (report("It fails.", ADDS, output="RuntimeError: expected Long but found Int", environment=on("Microsoft Windows 11 Home")), "from Windows"),
+    "Windows": (report("It fails.", ADDS, output="RuntimeError: expected Long but found Int", environment=on("Microsoft Windows 11 Home")), "Windows"),
     "macOS": (report("It fails.", ADDS, output="RuntimeError: expected Long but found Int", environment=on("macOS 12.6 (arm64)")), "from macOS"),
     "aarch64": (report("It fails.", ADDS, output="RuntimeError: could not create a primitive", environment=on("Debian GNU/Linux 11 (aarch64)")), "aarch64"),
     "ROCm": (report("It fails.", ADDS_ON_A_GPU, output="RuntimeError: HIP error: out of resources", environment="PyTorch version: 1.12.0+rocm5.1.1\nROCM used to build PyTorch: 5.1.2"), ""),

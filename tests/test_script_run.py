@@ -116,7 +116,7 @@ def test_bad_usage_names_the_cause(cli, args, words):
     [
         "import traceback\ntry:\n    missing\nexcept NameError:\n    traceback.print_exc()",
         "import multiprocessing as m\np = m.Process(target=lambda: missing)\np.start()\np.join()",
-        "import unittest\nclass T(unittest.TestCase):\n    @unittest.skip('')\n    def test(self): pass\nunittest.main()",
+        "import unittest\nclass T(unittest.TestCase):\n    @unittest.skip('')\n    def test(self): 1 / 0\nunittest.main()",
     ],
     ids=["caught", "child", "skipped"],
 )
@@ -124,8 +124,8 @@ def test_exit_0_is_not_absent_when_the_script_did_not_get_to_the_bug(cli, text):
     assert cli.probe(text, "--match=the bug")["verdict"] == "inconclusive"
 
 
-def test_an_error_in_a_finaliser_does_not_spoil_a_clean_run(cli):
-    text = "class A:\n    def __del__(self): missing\nA()"
+def test_an_error_in_a_librarys_finaliser_does_not_spoil_a_clean_run(cli):
+    text = "exec('class A:\\n def __del__(self): missing\\nA()')"
     assert cli.probe(text, "--match=the bug")["verdict"] == "absent"
 
 

@@ -67,8 +67,8 @@ def test_a_steady_difference_is_never_noise_however_small(cli, engine, shown):
     ("line", "words"),
     [
         ("open('result.txt', 'w').write(str(is_old))", "result.txt"),
-        ("x = torch.zeros(9999); x[5000] = is_old; print(x)", "..."),
-        ("torch.ones(1) + is_old", "nothing"),
+        ("x = torch.zeros(9999); x[5000] = is_old; print(x)", "only in part"),
+        ("torch.ones(1) + is_old", "none to compare"),
     ],
 )
 def test_what_was_not_compared_is_not_called_the_same(cli, line, words):
@@ -150,7 +150,8 @@ def load():
 
 @pytest.mark.parametrize("script", HEALTHY, ids=lambda path: path.stem)
 def test_a_healthy_script_is_no_bug_in_either_direction(script, tmp_path, load):
-    expected = "inconclusive" if script.stem == "seeded_draws" else "absent"
+    really_differs = script.stem in ("seeded_draws", "tensor_printing")  # the latter by rounding
+    expected = "inconclusive" if really_differs else "absent"
     for bad, good in [("1.1", "1.12.0"), ("1.12.0", "1.1")]:
         found = api.run(script, torch=bad, good=good, runner="local", out=tmp_path)
         assert found.verdict == expected, found.reason

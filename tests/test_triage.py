@@ -199,31 +199,26 @@ def test_the_stage_of_a_compile_bug_is_found(cli):
     assert (found["verdict"], found["stage"]) == ("reproduced", "eager")
 
 
+@pytest.mark.torch_2
 @pytest.mark.parametrize(
-    ("words", "verdict", "said"),
+    ("words", "code", "verdict"),
     [
-        ("torch 1.4.0 throws an error here.", "reproduced", "quotes no error"),
-        ("# Invalid shape for input size in view\n\ntorch 1.4.0", "reproduced", "fits its title"),
-        ("torch 1.4.0 gives odd results here.", "inconclusive", "give --match"),
-        (
-            "torch 1.4.0: `RuntimeError: shape '[5]' is invalid for input of rank 2`",
-            "reproduced",
-            "own error is",
-        ),
-        (
-            "torch 1.4.0: `RuntimeError: the tensor has no storage at all`",
-            "inconclusive",
-            "own error is",
-        ),
+        ("torch 1.4.0 throws an error here.", "bool().flip(0)", "reproduced"),
+        ("torch 1.4.0 throws an error here.", "view(5)", "inconclusive"),
+        ("torch 1.4.0 gives odd results here.", "bool().flip(0)", "inconclusive"),
+        ("# flip_cpu not implemented for Bool\n\ntorch 1.4.0", "bool().flip(0)", "reproduced"),
+        ("torch 1.4.0: `RuntimeError: \"flip_cpu\" is not implemented for 'Bool'`", "bool().flip(0)", "reproduced"),
+        ("torch 1.4.0: `RuntimeError: shape '[5]' is invalid for input of rank 2`", "view(5)", "inconclusive"),
+        ("torch 1.4.0: `RuntimeError: the tensor has no storage at all`", "bool().flip(0)", "inconclusive"),
     ],
-)
-def test_an_error_that_is_not_quoted_exactly_counts_only_if_the_report_points_to_it(
-    cli, words, verdict, said
+)  # fmt: skip
+def test_an_error_that_is_not_quoted_counts_if_the_report_points_to_it_and_the_newest_lacks_it(
+    cli, words, code, verdict
 ):
-    found = cli.json(
-        "run", cli.write("report.md", f"{words}\n\n```python\ntorch.ones(2).view(5)\n```")
-    )
-    assert (found["verdict"], said in found["stderr"]) == (verdict, True)
+    text = f"{words}\n\n```python\ntorch.ones(2).{code}\n```"
+    found = cli.json("run", cli.write("report.md", text))
+    assert found["verdict"] == verdict, found["reason"]
+    assert ("is free of it" in found["stderr"]) is (verdict == "reproduced")
 
 
 def test_a_report_that_names_no_release_is_not_cleared_on_the_newest(cli):

@@ -63,8 +63,7 @@ assert [copy.tolist() for copy in copies] == [[0, 1, 2, 3, 4]] * {count}
 )
 def test_the_visible_devices_are_those_at_the_start_of_cuda(cli, torch, child, parent):
     text = """
-if torch.__version__ >= "2":
-    assert torch.cuda.device_count() == 4
+assert torch.__version__ < "2" or torch.cuda.device_count() == 4
 if os.fork() == 0:
     os.environ["CUDA_VISIBLE_DEVICES"] = "2"
     print(torch.cuda.device_count(), torch._C._cuda_getDeviceCount(), flush=True)

@@ -6,6 +6,15 @@ The bug is real: torch 1.4.0 cannot flip booleans, and 1.12.0 can.
 import pytest
 
 PRELUDE = "import torch\nflags = torch.tensor([True, False, False])\n"
+CUSTOM = """\
+class F(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x + 1
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 1
+"""
 BUG = "--match=not implemented for 'Bool'"
 
 # The script after the prelude's two lines, its flags, the kind of doubt, and words from the reason.
@@ -16,12 +25,22 @@ DOUBTED = {
     "a switch that is off": ("import sys\nif '--mirror' in sys.argv:\n    flags = flags.flip(0)", [BUG], "skipped_work", "line 5 of"),
     "half a line": ("mirror = False\nshown = flags.flip(0) if mirror else flags", [BUG], "skipped_work", "ran only in part"),
     "no brackets": ("loss = torch.ones(1, requires_grad=True).sum()\nloss.backward", [], "skipped_work", "loss.backward"),
+    "behind an exit": ("import sys\ndef go():\n    flags.flip(0)\nif sys.argv[1:]:\n    sys.exit(go())", [BUG], "skipped_work", "lines 5 and 7"),
+    "a namesake of a built-in": ("def go():\n    print(flags.float())", [], "skipped_work", "line 4 of"),
+    "compiled and never called": ("@torch.jit.script\ndef go(x):\n    return x.flip(0)", [BUG], "skipped_work", "line 5 of"),
+    "a backward that is not needed": (CUSTOM + "(F.apply(torch.ones(1)) + torch.ones(1, requires_grad=True)).backward()", [], "skipped_work", "line 9 of"),
+    "a hook out of sight": ("x = torch.ones(1, requires_grad=True)\nx.register_hook(lambda grad: grad * 2)\nx.backward()", [], "skipped_work", "hook at line 4"),
+    "a KeyError of torch's": ("sgd = torch.optim.SGD([torch.ones(1)], 1)\ntry:\n    torch.optim.lr_scheduler.StepLR(sgd, 1, last_epoch=3)\nexcept KeyError:\n    print('no')", [], "swallowed_error", "initial_lr"),
+    "a loader that fails": ("rows = torch.utils.data.DataLoader([None])\ntry:\n    for row in rows:\n        print(row)\nexcept TypeError:\n    print('no')", [], "swallowed_error", "default_collate"),
     "swallowed": ("try:\n    flags.flip(0)\nexcept Exception:\n    pass", [], "swallowed_error", "script.py:4 raised"),
     "swallowed, and sought": ("try:\n    flags.flip(0)\nexcept Exception:\n    pass", [BUG], "unconfirmed", "silences"),
     "its own verdict": ("try:\n    flags.flip(0)\nexcept RuntimeError:\n    print('it is broken')", [], "swallowed_error", "flip_cpu"),
     "an index that ends a loop": ("class Rows:\n    def __getitem__(self, at):\n        return flags.sum(3)\nfor row in Rows():\n    pass", [], "swallowed_error", "Dimension out of range"),
     "a banner": ("print('Looking for NaN')\nassert not torch.isnan(torch.ones(1)), 'found NaN'", ["--match=NaN"], "unconfirmed", "only on a failure"),
     "a filtered warning": ("import warnings\nwarnings.simplefilter('ignore')\ntorch.nn.functional.softmax(torch.ones(2))", ["--match=Implicit dimension"], "unconfirmed", "filters out"),
+    "a quotation in a warning": ("import warnings\nif flags.dtype == torch.bool:\n    warnings.warn(\"avoiding RuntimeError: not implemented for 'Bool'\")", [BUG], "unconfirmed", "only on a failure"),
+    "a quotation in an assert": ("assert flags.shape == [3], 'its shape is invalid for input of size 3'", ["--match=invalid for input"], "unconfirmed", "quotation"),
+    "a traceback in a usage text": ("exit(\"\"\"Traceback (most recent call last):\n  File 'a.py'\nRuntimeError: not implemented for 'Bool'\"\"\")", [BUG], "other_error", ""),
     "a mock": ("from unittest.mock import Mock\nMock(side_effect=OSError('out of ' + 'disk'))()", ["--match=out of disk"], "unconfirmed", "mock"),
     "any error, relabelled": ("try:\n    flags.flp(0)\nexcept Exception:\n    raise ValueError('flip is broken')", ["--match=flip is broken"], "unconfirmed", "in place of any error"),
 }  # fmt: skip
@@ -36,6 +55,9 @@ HEALTHY = {
     "an error that is demanded": "try:\n    flags.view(2)\nexcept RuntimeError:\n    pass\nelse:\n    raise AssertionError",
     "a choice by type": "def start(m):\n    if isinstance(m, torch.nn.Linear):\n        m.bias.data.zero_()\n    elif isinstance(m, torch.nn.Conv1d):\n        m.weight.data.fill_(1)\ntorch.nn.Linear(1, 1).apply(start)",
     "a thread and a child": "import multiprocessing as m, threading\ndef a():\n    flags.sum()\ndef b():\n    flags.any()\nfor each in threading.Thread(target=a), m.Process(target=b):\n    each.start()\n    each.join()",
+    "a remark on a wrong result": "got, want = int(flags.sum()), 1\nif got != want:\n    print('off by', got - want)",
+    "a custom backward": CUSTOM + "F.apply(torch.ones(1, requires_grad=True)).backward()",
+    "a lambda that runs often": "import timeit\nprint(torch.tensor(timeit.timeit(lambda: flags[0].any(), number=3000)))",
     "TorchScript": "@torch.jit.script\ndef twice(x):\n    return x + x\ntwice(torch.ones(1))",
 }  # fmt: skip
 

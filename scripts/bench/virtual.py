@@ -24,7 +24,7 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
             out=work / "virtual",
             fresh=True,
         )
-        if result.verdict == "inconclusive" and "checks values" not in result.reason:
+        if not result.facts:
             raise SystemExit(result.summary)
         return dict(result.facts)
 

@@ -166,7 +166,11 @@ def result_of(history: History) -> BisectResult:
         if after is None:
             return Edge(None, history.label(by))
         found = history.attributions.get((after, by))
-        return Edge(history.label(after), history.label(by), found.component if found else None)
+        component = found.component if found else None
+        # An image holds much more than torch, so it is no component.
+        return Edge(
+            history.label(after), history.label(by), None if component == "image" else component
+        )
 
     stretches, signature = history.stretches, history.request.signature
     is_fixed = bool(stretches) and stretches[-1].good_after is not None

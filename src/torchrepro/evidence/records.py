@@ -18,8 +18,9 @@ AddressOrder = Literal["descending", "ascending"]
 Control = Literal["other kernels", "on the CPU"]  # docs/values.md says what each asks
 Span = tuple[int, int]  # a first and a last line
 # Why work never ran. A branch is an "alternative" if another one worked in its place, and
-# "conditional" if a result decided against it. What is "optional" the script can do without.
-Omission = Literal["skipped", "partly", "alternative", "conditional", "optional"]
+# "conditional" if a result decided against it. What is "optional" the script can do without, and
+# what is "untraced" may have run.
+Omission = Literal["skipped", "partly", "alternative", "conditional", "optional", "untraced"]
 
 
 class Data(BaseModel):
@@ -164,7 +165,7 @@ class Witness(Stored):
     files: dict[str, Coverage]
     handled: tuple[Handled, ...] = ()
     banners: tuple[str, ...] = ()  # texts that it printed, and may have whatever its results were
-    relabels: tuple[str, ...] = ()  # texts that it raises in place of whatever error it catches
+    relabels: tuple[str, ...] = ()  # texts that it raises as torch's, or for whatever it catches
     muted: tuple[str, ...] = ()  # warnings that it filtered, and prints that went elsewhere
     unsaid: tuple[str, ...] = ()  # texts that it did not print, if it read virtual GPUs' values
 

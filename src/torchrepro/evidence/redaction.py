@@ -14,8 +14,11 @@ _SECRET_NAME = re.compile(
     r"TOKEN(?!S|IZER)|KEY|SECRET|PASS(WORD|WD|PHRASE|\b)|CREDENTIAL|AUTH|HOOK\b|COOKIE|DSN", re.I
 )
 _SECRET_VALUE = re.compile(
-    r"://[^/]*(@|/.)|^(?=.*\d)(?=.*[A-Z]|[^_]*$)(?=.*[a-zA-Z])[\w+=.-]{20,}$"
+    r"://[^/]*(@|/.)|^[\da-f]{8}(-[\da-f]{4}){3}-"
+    r"|(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{16,}(?!.*/)"
 )
+# Many a KEY is a dictionary's, and its word means something in the script's errors.
+_PLAIN_KEY = re.compile(r"(?!.*(API|ACCESS|SECRET|PRIVATE))\w*KEY\w*=[a-z_.]+")
 _SHORTEST_SECRET = 6
 
 
@@ -27,7 +30,8 @@ def is_secret(name: str, value: str) -> bool:
 def without_secrets(text: str, variables: Mapping[str, str]) -> str:
     """With the name of each secret variable in place of its value, or of a key within that."""
     for name, value in variables.items():
-        if is_secret(name, value) and len(value) >= _SHORTEST_SECRET:
+        is_plain = len(value) < _SHORTEST_SECRET or _PLAIN_KEY.fullmatch(f"{name}={value}")
+        if is_secret(name, value) and not is_plain:
             keys = re.findall(r"(?<=[=/:])(?=[\w-]*\d)[\w-]{8,}", value)
             for part in (value, *keys):
                 text = text.replace(part, f"<{name}>")

@@ -8,6 +8,7 @@ from torchrepro.evidence.records import Record
 from torchrepro.history.history import Attribution, History
 from torchrepro.issues.issue import FOLLOWS_TORCH
 from torchrepro.probing.request import Request
+from torchrepro.search.edges import flake_rate, runs_to_trust_absence
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.locks import torch_lock
@@ -15,6 +16,7 @@ from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.judge import Verdict
 
 PYTHON, APEX = "python", "apex"
+_TRIES_TO_TURN = 3
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,17 @@ class End:
     stack: StackSpec
     record: Record
     verdict: Verdict
+    tries: int = 1  # how many runs must lack the bug for it to be absent
 
 
 def attribute_edges(source: RunSource, history: History) -> None:
     """Each edge is entered as it is settled, so that a caller whose time runs out keeps it."""
+    tries = runs_to_trust_absence(history.samples) if flake_rate(history.samples) else 1
     for edge in history.edges:
         older, newer = (
-            End(history.axis.points[at].stack, record, history.deciding(at).judgement.verdict)
+            End(
+                history.axis.points[at].stack, record, history.deciding(at).judgement.verdict, tries
+            )
             for at in edge
             if (record := history.record_at(at))
         )
@@ -85,7 +91,11 @@ class _Control:
         kept = [each for each in stack.extras if requirement_name(each) not in held]
         apex = self.versions[APEX] if APEX in names else stack.apex
         request = self.request.on(replace(stack, extras=(*kept, *pins), apex=apex))
-        return self.source.run(request).judgement.verdict
+        # A miss that would turn the verdict is checked, as a bisect's edge is.
+        least = _TRIES_TO_TURN if self.base.verdict == "reproduced" else 1
+        attempts = range(max(self.base.tries, least))
+        verdicts = (self.source.run(request, each).judgement.verdict for each in attempts)
+        return next((each for each in verdicts if each != "absent"), "absent")
 
 
 def _culprit(control: _Control, names: Sequence[str]) -> str | None:

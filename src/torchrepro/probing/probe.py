@@ -26,6 +26,7 @@ from torchrepro.probing.cpu import this_cpu
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.resources import INSIDE
 from torchrepro.source.on_the_cpu import on_the_cpu
+from torchrepro.source.value_checks import pins_its_draws
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.symptoms import watch
 
@@ -98,6 +99,7 @@ class Probe:
         env = {**script.env, **({} if self.witnessed else {"TORCHREPRO_UNTRACED": "1"})}
         if self.control == "other kernels":
             env |= {"TORCHREPRO_CONTROL": self.control, "ATEN_CPU_CAPABILITY": "default"}
+            env |= {"TORCHREPRO_PINNED_DRAWS": "1"} if pins_its_draws(script.text) else {}
         moved = script.sources if self.control == "on the CPU" else ()
         files = {**script.files, **{name: on_the_cpu(script.files[name]) for name in moved}}
         return replace(script, env=env, files=files)

@@ -16,7 +16,7 @@ from torchrepro.gpus.facts import layer_facts
 from torchrepro.probing.notes import Note, Notes, cleaned, lines_of, signal_name
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
-from torchrepro.probing.witnessing import with_its_witness
+from torchrepro.probing.witnessing import cannot_trace_hooks, with_its_witness
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.value_checks import first_value_check
 from torchrepro.text import printable
@@ -112,7 +112,8 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     echoes = echoed_lines([without_source(said)], script.sources.values())
     seen = seen.model_copy(update={"missing": missing, "ran": notes.ran(script), "echoes": echoes})
     if probe.witnessed:
-        seen = with_its_witness(seen, reply.witness, notes, script, probe.stack.python)
+        misses_hooks = cannot_trace_hooks(probe.stack, probe.gpu.count)
+        seen = with_its_witness(seen, reply.witness, notes, script, misses_hooks)
     return _with_value_check(seen, script) if event(seen, "read") else seen
 
 

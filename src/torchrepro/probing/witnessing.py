@@ -14,6 +14,7 @@ from torchrepro.evidence.records import (
     Handled,
     Observation,
     Raised,
+    StackInfo,
     Unrun,
     Witness,
 )
@@ -30,7 +31,7 @@ from torchrepro.verdicts.signatures import own_lines
 _MOST_ERRORS = 20
 _DISTINCTIVE = 12  # characters of a message, for it not to be in the output by accident
 # Python and torch steer with these, and nothing has gone wrong.
-_STEERING = re.compile(r"_?Stop\w+|Empty|Full|KeyError|SkipTest|CancelledError")
+_STEERING = re.compile(r"_?Stop\w+|Empty|Full|SkipTest|CancelledError")
 # By method, the errors with which it tells Python that it has nothing more.
 _ENDS_A_PROTOCOL = {
     "__getitem__": re.compile(r"IndexError: (?!Dimension|too many)(.*index.* out of|$)"),
@@ -52,7 +53,7 @@ class _Entry(Data):
 
 
 def with_its_witness(
-    seen: Observation, log: str, notes: Notes, script: Reproducer, python: str
+    seen: Observation, log: str, notes: Notes, script: Reproducer, misses_hooks: bool
 ) -> Observation:
     entries: defaultdict[str, list[_Entry]] = defaultdict(list)
     for entry in lines_of(_Entry, log):
@@ -64,14 +65,24 @@ def with_its_witness(
     errors = [*_errors_that_ended_nothing(by_name, seen, notes.clean, script)]
     caught = [each.raised for each in errors if each.is_a_failure(seen.output)]
     handled = (each.as_handled() for each in errors if each.raised not in caught)
-    files = {name: _coverage(name, found, script, python) for name, found in by_name.items()}
+    files = {name: _coverage(name, found, script, misses_hooks) for name, found in by_name.items()}
     by_gravity = sorted(filter(None, handled), key=lambda each: each.how == "foreseen")
     witness = Witness(files=files, handled=tuple(by_gravity[:_MOST_ERRORS]))
     witness = with_its_texts(witness, seen, script, notes.muted())
     return seen.model_copy(update={"witness": witness, "caught": tuple(caught[:_MOST_ERRORS])})
 
 
-def _coverage(name: str, entries: Sequence[_Entry], script: Reproducer, python: str) -> Coverage:
+def cannot_trace_hooks(stack: StackInfo, gpus: int) -> bool:
+    """Autograd has threads of its own for GPUs, and before torch 1.6 for the CPU too."""
+    python, torch = (
+        [*map(int, re.findall(r"\d+", each)[:2])] for each in (stack.python, stack.torch)
+    )
+    return python < [3, 12] and (gpus > 0 or torch < [1, 6])
+
+
+def _coverage(
+    name: str, entries: Sequence[_Entry], script: Reproducer, misses_hooks: bool
+) -> Coverage:
     steps: defaultdict[int, set[int | None]] = defaultdict(set)
     counts: dict[int, int] = {}
     for each in (each for each in entries if each.line):
@@ -93,7 +104,7 @@ def _coverage(name: str, entries: Sequence[_Entry], script: Reproducer, python: 
         partial={line for line, count in counts.items() if len(steps[line] - {None}) < count},
         is_main=is_main,
         is_wanted_whole=not chosen_tests(script),
-        misses_autograd=tuple(map(int, re.findall(r"\d+", python)[:2])) < (3, 12),
+        misses_hooks=misses_hooks,
     )
     return coverage_of(tree, trace)
 
@@ -125,6 +136,12 @@ class _Error:
         last = self.own_frames[-1]
         return next(reversed(statements_around(self.script.files[last.file], last.line)), None)
 
+    @cached_property
+    def _is_a_librarys(self) -> bool:
+        """Its code ran and failed. To say that it lacks a name is no failure."""
+        is_a_lookup = not {"ImportError", "AttributeError"}.isdisjoint(self.kinds)
+        return not is_a_lookup and any(each.library_file for each in self.frames)
+
     def is_a_failure(self, output: str) -> bool:
         """The script itself seems to take it for one."""
         handler, words = self.handler, failures.headline(self.raised.message) or self.raised.type
@@ -143,7 +160,7 @@ class _Error:
         is_its_own = isinstance(statement, ast.Raise) and self.frames[-1] == self.own_frames[-1]
         is_reported = takes_any and handler and handler.reports and "ImportError" not in self.kinds
         is_idle = statement is not None and not work.does_work(statement)
-        is_grave = is_its_own or is_reported or "RuntimeError" in self.kinds
+        is_grave = is_its_own or is_reported or self._is_a_librarys or "RuntimeError" in self.kinds
         if self._only_steers() or (is_idle and not is_grave):
             return None
         is_by_design = (
@@ -162,9 +179,9 @@ class _Error:
                 return True
         elif self.handler.takes_any:
             return False
-        return any(map(_STEERING.fullmatch, self.kinds)) and (
-            self.handler is not None or "KeyError" not in self.kinds
-        )
+        if "KeyError" in self.kinds:
+            return self.handler is not None and not self._is_a_librarys
+        return any(map(_STEERING.fullmatch, self.kinds))
 
 
 def _errors_that_ended_nothing(

@@ -21,6 +21,7 @@ _READ_BY_TORCH = re.compile(r"(PYTORCH|TORCH(DYNAMO|INDUCTOR)?|OMP|MKL|ATEN|ONED
 _READ_FOR_GPUS = re.compile(r"\w*(NCCL|CUDNN|CUBLAS|TRITON|CUDA|TF32)_\w+")
 _CHANGES_NO_RESULT = re.compile(
     r"HOME|VERSION|BUILD|_DIR|_PATH|_ROOT|_LOGS?\b|DEBUG|ARCH_LIST|VISIBLE_DEVICES|^NV(?!IDIA_TF32)"
+    r"|MKL_INTERFACE_LAYER"  # conda sets it
 )
 _PROBES_OWN = ("/bin", "/dev", "/etc", "/lib", "/opt/stack", "/proc", "/sys", "/tmp/work", "/usr")
 

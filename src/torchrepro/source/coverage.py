@@ -22,6 +22,7 @@ _ABOUT_A_RESULT = re.compile(
     r"\b(isnan|isinf|isfinite|allclose|isclose|equal|any|all|item|abs|max|sum|norm)\("
     r"|\.(shape|grad|dtype|device|size\()|[<>]=? -?\d+(\.\d|e)|\b(diff|err|mismatch)\w* [<>!=]"
 )
+_TWO_NAMES_COMPARED = re.compile(r"[a-z_]\w* [!=]= [a-z_]\w*")
 _ONLY_MOVES = re.compile(r"([\w.]+ = )?[\w.]+\.(cuda|to)\([^()]*\)")
 _ONLY_EVER_CALLED = re.compile(
     r"backward|step|update|zero_grad|train|eval|cuda|half|run|start|join|result|wait|main|[a-z]\w*_"
@@ -32,6 +33,7 @@ _FROM_OUTSIDE = re.compile(
     r"args?\b|argv|environ|getenv|version|platform|available|cuda|__name__ ="
 )
 _METHODS_THAT_WORK = ("__init__", "__call__", "__getitem__", "__iter__", "__next__")
+_COMPILES_TEXT = re.compile(r"((torch\.)?jit\.)?script$|triton\.jit")
 _RUNS_BACKWARD = re.compile(r"backward|grad|grad(grad)?check|jacobian|hessian|vjp")
 _TAKES_A_HOOK = re.compile(r"register_\w*hook|then|add_done_callback|queue_callback")
 
@@ -44,7 +46,7 @@ class Trace:
     partial: Collection[int] = ()  # some call or operator on these never ran
     is_main: bool = True  # a module that is imported may well be used only in part
     is_wanted_whole: bool = True  # or only one of its tests was asked for
-    misses_autograd: bool = False  # before Python 3.12, autograd's own threads cannot be traced
+    misses_hooks: bool = False  # they run on autograd's own threads, which cannot be traced
 
 
 def coverage_of(tree: ast.Module, trace: Trace) -> Coverage:
@@ -86,7 +88,8 @@ class _Survey:
         span = _span_of(statement)
         if why is None:
             self.ran.append(span)
-            why = "partly" if self._ran_in_part(statement, span) else None
+            if self._ran_in_part(statement, span):
+                why = "untraced" if self._registers_a_hook(statement) else "partly"
         if why == "spared":
             self.spared.append(span)
         elif why and (work.does_work(statement) or _lacks_its_brackets(statement)):
@@ -123,7 +126,8 @@ class _Survey:
         if any(self._has_run(each) and _works_itself(each) for each in others):
             is_a_dispatch = _DISPATCH.search(test) and not _FROM_OUTSIDE.search(test)
             return "optional" if is_a_dispatch and self._is_in_a_function(owner) else "alternative"
-        return "conditional" if _ABOUT_A_RESULT.search(test) else "skipped"
+        is_a_remark = all(map(work.only_talks, block)) and not _FROM_OUTSIDE.search(test)
+        return "conditional" if is_a_remark or _is_about_a_result(test) else "skipped"
 
     def _arms_beside(self, owner: ast.stmt) -> list[list[ast.stmt]]:
         """Its own, and those of the `if` of which it is an `elif`."""
@@ -136,6 +140,8 @@ class _Survey:
 
     def _why_never_called(self, function: _Function) -> _Why | None:
         name = function.name
+        if name in self._hooks and self.trace.is_main:
+            return "untraced"
         if name in self._diagnostics:
             return "spared"
         is_a_protocol = name.startswith("__") and name not in _METHODS_THAT_WORK
@@ -148,7 +154,7 @@ class _Survey:
         if not isinstance(owner, ast.If):
             return False
         is_talk = all(map(work.only_talks, block))
-        if is_talk and _ABOUT_A_RESULT.search(ast.unparse(owner.test)):
+        if is_talk and _is_about_a_result(ast.unparse(owner.test)):
             return True
         return _is_true_on_a_fault(owner.test) is (block is owner.body)
 
@@ -161,7 +167,7 @@ class _Survey:
 
     def _was_entered(self, owner: ast.stmt, block: Sequence[ast.stmt]) -> bool:
         first = block[0].lineno
-        if first in _ends_of_parts(owner) and not self._is_a_hook(owner):
+        if first in _ends_of_parts(owner):
             return first in self._lines and first not in self.trace.partial
         return any(map(self._has_run, block))
 
@@ -171,22 +177,26 @@ class _Survey:
         is_partial = any(line in self.trace.partial for line in range(span[0], span[1] + 1))
         # pytest rewrites an assert, and adds calls that run only if it fails.
         is_rewritten = isinstance(statement, ast.Assert) and self._has_tests
-        if not (is_partial and self.trace.is_main) or is_rewritten or self._is_a_hook(statement):
+        if not (is_partial and self.trace.is_main) or is_rewritten:
             return False
         return work.conditional_work(statement)
 
-    def _is_a_hook(self, statement: ast.stmt) -> bool:
-        if isinstance(statement, _Function):
-            return statement.name in self._run_by_autograd
+    def _registers_a_hook(self, statement: ast.stmt) -> bool:
         parts = (node for part in work.own_parts(statement) for node in ast.walk(part))
         return self._misses_backward and any(map(_takes_a_hook, parts))
 
     @cached_property
     def _lines(self) -> set[int]:
-        unseen = (each for each in self._functions if each.name in self._run_by_autograd)
-        return {*self.trace.lines}.union(
-            *(range(e.lineno, (e.end_lineno or 0) + 1) for e in unseen)
+        """Without those of a function that was compiled from its text, and then never named."""
+        named = _names_in(self.tree)
+        unused = (
+            each
+            for each in self._functions
+            if each.name not in named
+            and any(_COMPILES_TEXT.match(ast.unparse(d)) for d in each.decorator_list)
         )
+        bodies = (range(e.body[0].lineno, (e.end_lineno or 0) + 1) for e in unused)
+        return {*self.trace.lines}.difference(*bodies)
 
     @cached_property
     def _functions(self) -> list[_Function]:
@@ -232,20 +242,24 @@ class _Survey:
     def _misses_backward(self) -> bool:
         names = map(called, self._calls_made)
         ran_backward = not self.trace.is_main or any(map(_RUNS_BACKWARD.fullmatch, names))
-        return self.trace.misses_autograd and ran_backward
+        return self.trace.misses_hooks and ran_backward
 
     @cached_property
-    def _run_by_autograd(self) -> set[str]:
-        """The functions that a backward pass would have called out of the tracer's sight."""
+    def _hooks(self) -> set[str]:
+        """The functions that a backward pass may have called out of the tracer's sight."""
         if not self._misses_backward:
             return set()
-        names = {"backward"}.union(*map(_names_in, filter(_takes_a_hook, self._calls_made)))
+        names = set[str]().union(*map(_names_in, filter(_takes_a_hook, self._calls_made)))
         size = 0
         while size != len(names):
             size = len(names)
             names = names.union(*(_names_in(e) for e in self._functions if e.name in names))
-        entered = (e.name for e in self._functions if e.body[-1].lineno in self.trace.lines)
-        return names - ({*entered} - {"backward"})
+        return names
+
+
+def _is_about_a_result(test: str) -> bool:
+    is_a_comparison = _TWO_NAMES_COMPARED.fullmatch(test) and not _FROM_OUTSIDE.search(test)
+    return bool(is_a_comparison or _ABOUT_A_RESULT.search(test))
 
 
 def _works_itself(statement: ast.stmt) -> bool:

@@ -32,10 +32,11 @@ def handler_at(source: bytes, line: int, kinds: Collection[str]) -> Handler | No
             has_finally |= work.leaves(node.finalbody)
             for each in node.handlers:
                 if _names_taken(each) & {*kinds}:
+                    would_fail = work.gives_up(node.body) and line < node.body[-1].lineno
                     return Handler(
                         takes_any=takes_any_error(each),
                         reports=not all(map(_only_goes_on, each.body)),
-                        demands_it=work.gives_up(node.body) or work.gives_up(node.orelse),
+                        demands_it=would_fail or work.gives_up(node.orelse),
                         raises_again=isinstance(each.body[-1], ast.Raise)
                         and work.gives_up(each.body),
                     )

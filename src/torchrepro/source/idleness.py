@@ -4,7 +4,6 @@ import ast
 from functools import lru_cache
 
 from torchrepro.source.syntax import parsed, text_of
-from torchrepro.source.test_discovery import tests_never_run
 
 
 @lru_cache(maxsize=256)
@@ -14,8 +13,6 @@ def why_nothing_runs(source: bytes) -> str | None:
         return None
     if all(isinstance(node, ast.Expr) and text_of(node.value) for node in tree.body):
         return "the script holds no code"
-    if tests := tests_never_run(source):
-        return f"the script defines {tests[0]} and never runs it"
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     only_defines = all(
         isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef | ast.FunctionDef)

@@ -11,6 +11,13 @@ from torchrepro.source.syntax import called, text_of, tree_of
 
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[-+ #\d.]*[a-z]|\n")
 _ABOUT_A_SETTING = re.compile(r"__name__|rank|verbose|debug|\bargs\.| % |is_available", re.I)
+# The form of any error, and torch's commonest. A script that holds such words is quoting them.
+_QUOTATION = re.compile(
+    r"\b[A-Z]\w+Error: \S|CUDA error: \w|CUDA out of memory|INTERNAL ASSERT FAILED"
+    r"|not implemented for '"
+    r"|is invalid for input of size|must match the size of tensor|shapes cannot be multiplied"
+    r"|all tensors to be on the same device|xpected scalar type|modified by an inplace operation"
+)
 _SHORTEST = 3
 
 
@@ -22,9 +29,14 @@ class Message(NamedTuple):
 
 def messages_in(source: bytes) -> list[Message]:
     """The fixed parts of its texts, but for those of the errors that it raises."""
-    found = _in_block(tree_of(source).body, is_conditional=False)
+    tree = tree_of(source)
+    found = [*_in_block(tree.body, is_conditional=False)]
+    if b"__doc__" in source:
+        found.append(Message(ast.get_docstring(tree) or "", False))
     pieces = (
-        each._replace(text=piece.strip())
+        Message(
+            piece.strip(), each.is_conditional and not _QUOTATION.search(piece), each.printed_at
+        )
         for each in found
         for piece in _PLACEHOLDER.split(each.text)
     )
@@ -32,8 +44,10 @@ def messages_in(source: bytes) -> list[Message]:
 
 
 def relabels_in(source: bytes) -> Iterator[str]:
-    """The texts that it raises for any error that it catches, without a look at that error."""
+    """The texts that it raises in torch's words, or for any error that it catches, unseen."""
     for node in ast.walk(tree_of(source)):
+        if isinstance(node, ast.Raise | ast.Assert):
+            yield from filter(_QUOTATION.search, map(text_of, ast.walk(node)))
         if isinstance(node, ast.ExceptHandler) and takes_any_error(node):
             raised = (each for each in node.body if isinstance(each, ast.Raise))
             yield from filter(None, (text_of(part) for each in raised for part in ast.walk(each)))

@@ -18,6 +18,7 @@ _LAYOUT = re.compile(
 )
 _TEST_ASSERTIONS = re.compile(r"assert(?!Raises|Warns|Is|Logs)[A-Z]\w+")
 _GIVING_UP = ("exit", "_exit", "fail", "abort")
+_ABOUT_THE_SET_UP = re.compile(r"args?\b|argv|environ|version|available|exists|device_count")
 _IN_PLAIN_TEXT = re.compile(rb"\bassert|close\(|equal\(")
 
 
@@ -34,8 +35,19 @@ def first_value_check(source: bytes) -> int | None:
 
 def checks_itself(source: str) -> bool:
     """Whether it would fail on a wrong result of any kind, such as a shape."""
-    nodes = ast.walk(tree_of(source))
-    return any(isinstance(node, ast.Assert | ast.Raise) or _is_a_check(node) for node in nodes)
+    return any(map(_checks_a_result, ast.walk(tree_of(source))))
+
+
+def pins_its_draws(source: str) -> bool:
+    """Whether it sets a seed and holds a number that looks copied from a run."""
+    return "seed" in source and bool(re.search(r"\d\.\d*[1-9]\d[1-9]", source))
+
+
+def _checks_a_result(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Assert | ast.If):
+        return _is_a_check(node)
+    fails = isinstance(node, ast.Assert) or any(map(_gives_up, [*node.body, *node.orelse]))
+    return fails and not _ABOUT_THE_SET_UP.search(ast.unparse(node.test))
 
 
 def _is_a_check(node: ast.AST) -> bool:

@@ -9,13 +9,19 @@ from torchrepro.source.syntax import called, text_of
 _TALKING = re.compile(r"p?print|print_\w+|warn(ing)?|info|debug|error|exception|critical|write")
 _LEAVING = re.compile(r"_?exit|quit|SystemExit")
 _FAILING = ("fail", "abort")
-# Python's own functions, and the questions about a tensor or the machine that compute nothing.
-_INCIDENTAL = re.compile(
-    r"str|repr|len|type|int|float|bool|round|range|list|dict|tuple|set|next|open|input|super|zip"
-    r"|enumerate|isinstance|hasattr|getattr|format|format_exc|join|strip|lower|upper|startswith"
-    r"|append|get|keys|items|values|close|flush|sleep|time|perf_counter|exists|makedirs|remove"
-    r"|skip|skipTest|__import__|import_module|item|tolist|size|dim|numel|device|is_available"
-    r"|device_count|get_device_name|manual_seed(_all)?|synchronize|empty_cache|[A-Z]\w*Error"
+# Calls that compute nothing in torch. A name can be both, as in `round(x)` and `x.round()`.
+_BUILT_IN = re.compile(
+    r"str|repr|len|type|int|float|bool|round|range|list|dict|tuple|set|open|input|super|zip"
+    r"|enumerate|isinstance|hasattr|getattr|__import__"
+)
+_METHOD = re.compile(
+    r"join|strip|lower|upper|startswith|append|get|keys|items|values|close|flush|remove|item|tolist"
+    r"|size|dim|numel"
+)
+_BOOKKEEPING = re.compile(
+    r"format|format_exc|sleep|time|perf_counter|exists|makedirs|skip|skipTest|import_module|device"
+    r"|is_available|device_count|get_device_name|manual_seed(_all)?|synchronize|empty_cache"
+    r"|[A-Z]\w*Error"
 )
 
 
@@ -43,7 +49,7 @@ def is_work(node: ast.AST, *, is_said: bool = False) -> bool:
     match node:
         case ast.Call() if is_a_message(node) or _LEAVING.fullmatch(called(node)):
             is_said = True
-        case ast.Call() if not _INCIDENTAL.fullmatch(called(node)):
+        case ast.Call() if not _is_incidental(node):
             return True
         case ast.BinOp(left=left, right=right) if not (_is_text(left) or _is_text(right)):
             if not (is_said and any(map(_is_a_plain_number, (left, right)))):
@@ -78,7 +84,7 @@ def gives_up(block: Sequence[ast.stmt], helpers: Collection[str] = ()) -> bool:
         case [ast.Raise(exc=ast.Call() as call) | ast.Expr(value=ast.Call() as call)] if (
             _LEAVING.fullmatch(called(call))
         ):
-            return any(getattr(each, "value", True) for each in call.args)
+            return any(map(_is_a_failing_status, call.args))
         case [ast.Raise(exc=error)]:
             return getattr(error, "id", "") != "SystemExit"
         case [ast.Expr(value=ast.Call() as call)]:
@@ -96,6 +102,18 @@ def leaves(block: Sequence[ast.stmt]) -> bool:
         case [ast.Expr(value=ast.Call() as call)]:
             return bool(_LEAVING.fullmatch(called(call)))
     return False
+
+
+def _is_a_failing_status(node: ast.expr) -> bool:
+    is_formatted = isinstance(node, ast.Call) and called(node) == "format"
+    if isinstance(node, ast.UnaryOp):
+        node = node.operand
+    return bool(node.value) if isinstance(node, ast.Constant) else is_formatted or _is_text(node)
+
+
+def _is_incidental(call: ast.Call) -> bool:
+    known = _BUILT_IN if isinstance(call.func, ast.Name) else _METHOD
+    return any(each.fullmatch(called(call)) for each in (known, _BOOKKEEPING))
 
 
 def _conditional_parts(node: ast.AST) -> Iterator[ast.AST]:

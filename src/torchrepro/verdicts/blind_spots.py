@@ -2,7 +2,7 @@
 
 import re
 
-from torchrepro.evidence.records import Observation, Record
+from torchrepro.evidence.records import Observation, Record, Witness
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.values import ABOUT_VALUES, event, launched_kernels
@@ -45,6 +45,7 @@ _VENDOR_ERROR = re.compile(
     r"|\.cuh?\b|cutlass| && ",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"[A-Za-z]{3}")
 _POOL_SIZE = "TORCHINDUCTOR_COMPILE_THREADS"
 _ABOUT_THE_POOL = re.compile(
     r"worker pool|(sub)?proc(ess)?.?pool|compil\w*.(subprocess|worker)|async.?compile|daemonic",
@@ -76,11 +77,24 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
     if place := event(seen, "checked"):
         passed = f"the script checks values ({place}) and passed"
         return Doubt(DoubtKind.CPU_VALUES, f"{passed}, {_UNLESS_IN_HOST_CODE}")
-    is_its_own = seen.witness and any(map(signature.found_in, seen.witness.unsaid))
-    if is_its_own or (event(seen, "read") and any(map(ABOUT_VALUES.search, signature.patterns))):
+    if event(seen, "read") and _may_be_printed_from_values(signature, seen.witness):
         unseen = "the bug's words depend on values and did not appear"
         return Doubt(DoubtKind.CPU_VALUES, f"{unseen}, {_UNLESS_IN_HOST_CODE}")
     return None
+
+
+def _may_be_printed_from_values(signature: Signature, witness: Witness | None) -> bool:
+    """The bug's words are about values, are only figures, or overlap with the script's own."""
+    words = "\n".join(signature.patterns)
+    if any(map(ABOUT_VALUES.search, signature.patterns)) or not all(
+        map(_WORD.search, signature.patterns)
+    ):
+        return True
+    unsaid = witness.unsaid if witness else ()
+    labels = (each.strip(" :=") for each in (*unsaid, *(witness.banners if witness else ())))
+    return any(map(signature.found_in, unsaid)) or any(
+        re.search(rf"(?<!\w){re.escape(label)}\W+(\d|True|False)", words) for label in labels
+    )
 
 
 def printed_cpu_values(seen: Observation) -> Doubt | None:
@@ -116,6 +130,10 @@ def _no_pool(record: Record) -> Doubt | None:
     return None if _POOL_SIZE in record.setup.environment else Doubt(DoubtKind.WITHHELD, sentence)
 
 
+def is_a_vendors_error(text: str) -> bool:
+    return bool(_VENDOR_ERROR.search(text))
+
+
 def _needs_a_card(signature: Signature) -> bool:
     is_known = signature.found_in("\n".join(_NEEDS_A_CARD)) is not None
-    return is_known or any(map(_VENDOR_ERROR.search, signature.patterns))
+    return is_known or any(map(is_a_vendors_error, signature.patterns))

@@ -54,7 +54,7 @@ def no_chance(seen: Observation, trails: Sequence[Trail], *, is_a_variant: bool)
         return None
     if trails and not is_a_variant:
         return off_the_trails[0]
-    kinds = _LEFT_OUT if is_a_variant else (*_LEFT_OUT, "alternative")
+    kinds = _LEFT_OUT if is_a_variant else (*_LEFT_OUT, "alternative", "untraced")
     doubt = _hidden_error(_swallowed(witness)) or _work_left_out(witness, kinds)
     if doubt is None and not trails and (names := _unset(seen)):
         sentence = (
@@ -68,7 +68,8 @@ def no_chance(seen: Observation, trails: Sequence[Trail], *, is_a_variant: bool)
 def _off_the_trail(witness: Witness, trail: Trail) -> Doubt | None:
     for file, line in trail.lines:
         here = witness.files.get(file, Coverage())
-        if not holds([*here.ran, *here.spared], line):
+        untraced = [each.lines for each in here.unrun if each.why == "untraced"]
+        if not holds([*here.ran, *here.spared, *untraced], line):
             sentence = f"{file}:{line}, on the way to the bug, never ran; make the script reach it"
             return Doubt(DoubtKind.SKIPPED_WORK, sentence)
     swallowed, there = _swallowed(witness), trail.witness
@@ -88,7 +89,7 @@ def left_out_beside(witness: Witness, other: Witness, there_is: str, here_is: st
         missed = [
             each.lines
             for each in (here.unrun if here else ())
-            if each.why != "conditional"
+            if each.why not in ("conditional", "untraced")
             and holds(there.ran, each.lines[0])
             and each.lines not in unfinished
         ]
@@ -100,7 +101,15 @@ def left_out_beside(witness: Witness, other: Witness, there_is: str, here_is: st
 
 def _work_left_out(witness: Witness, kinds: Collection[Omission]) -> Doubt | None:
     for file, coverage in witness.files.items():
-        if unrun := [each for each in coverage.unrun if each.why in kinds]:
+        unrun = [each for each in coverage.unrun if each.why in kinds]
+        if {each.why for each in unrun} == {"untraced"}:
+            sentence = (
+                f"the hook at {_named(file, [each.lines for each in unrun])} is not known to have "
+                "run, since autograd's threads cannot be traced before Python 3.12; first run a "
+                "release that has the bug, or use torch 2.6 or later"
+            )
+            return Doubt(DoubtKind.SKIPPED_WORK, sentence)
+        if unrun := [each for each in unrun if each.why != "untraced"]:
             how = "ran only in part" if {e.why for e in unrun} == {"partly"} else "never ran"
             code = f" (`{unrun[0].code}`{' ...' * bool(unrun[1:])})" if unrun[0].code else ""
             lines = _named(file, [each.lines for each in unrun])

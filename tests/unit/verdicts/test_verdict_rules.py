@@ -291,8 +291,6 @@ def test_a_place_is_a_whole_statement():
     [
         ("", "no code"),
         ('"""Only words."""\n# and a comment', "no code"),
-        ("import torch\nx = torch.ones(1)\ndef test_a(): pass", "defines test_a"),
-        ("import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass", "defines A"),
         ("import torch\ndef main(): pass", "defines main"),
         ("def test_a(): pass\ntest_a()", None),
         ("import unittest\nclass TestA:\n    def test_a(self): pass\nunittest.main()", None),

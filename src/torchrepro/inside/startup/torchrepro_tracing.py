@@ -19,6 +19,7 @@ _LIBRARY = os.path.join(glob.escape(os.path.dirname(__file__)), "../native/built
 # torch.compile would take up our frames. Once it has loaded, this turns it off and on.
 switch_compiler: Callable[[Any], Any] = id
 entry_points: List[Any] = []
+_thread_tracer: List[Any] = []  # empty where sys.monitoring covers every thread
 
 
 def start() -> None:
@@ -29,6 +30,23 @@ def start() -> None:
         resume = _native_tracer() or _plain_tracer
         threading.settrace(resume)
         sys.settrace(resume)
+        _thread_tracer.append(resume)
+
+
+def follow_autograd(node: Any) -> None:
+    """Its threads start in C++, where Python gives them no tracer.
+
+    They look up a node's `apply` to run a custom backward. That lookup leaves no frame behind.
+    """
+    apply = vars(node)["apply"]
+
+    def bound(_: Any, instance: Any, kind: Any = None) -> Any:
+        if sys.gettrace() is None:
+            sys.settrace(_thread_tracer[0])
+        return apply.__get__(instance, kind)
+
+    if _thread_tracer:
+        node.apply = type("TracingLookup", (), {"__get__": _entry_point(bound)})()
 
 
 def _entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -88,7 +106,7 @@ def _on_event(frame: Any, event: int, raised: Any) -> None:
             file.on_line(frame, line)
         else:
             file.on_instruction(frame.f_code, frame.f_lasti)
-        frame.f_trace_opcodes = file.is_worth_a_look(line)
+        frame.f_trace_opcodes = file.is_worth_a_look(frame.f_code, line)
 
 
 class _SettledLines(dict):  # type: ignore[type-arg]

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any, Callable, Optional, Set
 
 from torchrepro_notes import Watched, caller, is_own, note
+from torchrepro_tracing import follow_autograd
 from torchrepro_witness import own_file
 
 _SCALERS = ("torch.amp.grad_scaler", "torch.cuda.amp.grad_scaler")
@@ -51,9 +52,13 @@ class _Finder:
     """Finds nothing. It is asked about every import, which is when torch can be watched."""
 
     def __init__(self) -> None:
-        self._is_done = False
+        self._is_done = self._follows_autograd = False
 
     def find_spec(self, *_: Any) -> None:
+        functions = getattr(sys.modules.get("torch.autograd.function"), "__dict__", {})
+        if "BackwardCFunction" in functions and not self._follows_autograd:
+            self._follows_autograd = True
+            follow_autograd(functions["BackwardCFunction"])
         for module in () if self._is_done else _SCALERS:
             scaler = getattr(sys.modules.get(module), "__dict__", {}).get("GradScaler")
             if scaler and "_maybe_opt_step" in vars(scaler):

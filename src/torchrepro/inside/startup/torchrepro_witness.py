@@ -39,6 +39,7 @@ class OwnFile:
         self._codes: List[CodeType] = []  # so that their ids stay theirs
         self._steps: Dict[int, Dict[int, Tuple[int, int]]] = {}  # by code and offset: line, number
         self._counts: Dict[int, int] = {}  # of steps, by line
+        self._wanted: Dict[Tuple[int, int], Set[int]] = {}  # the steps, by code and line
         self._taken: Dict[int, Set[int]] = {}
         self._looks: Dict[int, int] = {}
         self._optional_steps: Set[Tuple[int, bool]] = set()
@@ -62,8 +63,10 @@ class OwnFile:
             if len(self._taken[line]) == self._counts[line]:
                 self.settled.add(line)
 
-    def is_worth_a_look(self, line: int) -> bool:
-        """Whether its instructions should still be followed."""
+    def is_worth_a_look(self, code: CodeType, line: int) -> bool:
+        """Whether its instructions should still be followed. A lambda shares its caller's line."""
+        if self._wanted.get((id(code), line), set()) <= self._taken.get(line, set()):
+            return False
         self._looks[line] = self._looks.get(line, 0) + 1
         if self._looks[line] > _MOST_LOOKS:
             self.settled.add(line)
@@ -101,6 +104,7 @@ class OwnFile:
                 name = getattr(each, "positions", None) or (index, each.offset)
                 known = numbers.setdefault(line, {})
                 steps[each.offset] = line, known.setdefault(name, len(known))
+                self._wanted.setdefault((id(code), line), set()).add(known[name])
         self._counts = {line: len(known) for line, known in numbers.items()}
         self._log(is_main=is_main, lines_with_steps=sorted(numbers))
 

@@ -50,9 +50,13 @@ def output_of(record: Record, *, closely: bool = False, exactly: bool = False) -
     texts = {(each.code, n): text for each in results for n, text in enumerate(each.texts)}
     tokens = {key: _cached_tokens(text, versions, closely=closely) for key, text in texts.items()}
     if exactly:
-        tokens = {k: tuple(replace(t, has_no_floor=True) for t in v) for k, v in tokens.items()}
+        tokens = {key: tuple(map(_without_a_floor, each)) for key, each in tokens.items()}
     places = {each.code: each.place for each in results}
     return Output(tokens, texts, places, bool(seen.printed_rest))
+
+
+def _without_a_floor(token: Token) -> Token:
+    return token if token.value is None else replace(token, has_no_floor=True)
 
 
 def _prints_a_result(code: str, closely: bool) -> bool:

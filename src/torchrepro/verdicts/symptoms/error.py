@@ -64,8 +64,7 @@ class ErrorSymptom(Symptom):
     def _where_its_words_appear(self, record: Record) -> Reading | Doubt | None:
         seen = record.observation
         line, errors = self.signature.shown_by(seen), self._errors_with_its_words(seen)
-        were_raised = any(each.traceback for each in errors)
-        if line is None or (not were_raised and self.signature.only_in_a_banner(seen)):
+        if line is None or self.signature.only_in_a_banner(seen):
             return (
                 None
                 if self.is_firm or seen.exit_code != 0
@@ -73,7 +72,7 @@ class ErrorSymptom(Symptom):
             )
         if errors and all(self._is_staged(each, seen) for each in errors):
             words = f"the script itself raises {failures.described(errors[0]).rstrip('.')}"
-            why = f"{words}, through a mock or in place of any error; let torch's own error through"
+            why = f"{words}, as a quotation, a mock or in place of any error; let torch raise it"
             return None if self.is_firm else _unconfirmed(words, why)
         if seen.timed_out_after is not None and not errors:
             return None

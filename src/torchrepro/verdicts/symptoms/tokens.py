@@ -39,7 +39,7 @@ _MODULE = re.compile(
     r"(?ms:\b\w+ ?\(\n(?:  \([\w-]+\): |Parameter Group ).*?^\))"
     rf"|\b(?=[A-Z])\w{{0,20}}{_LAYER}\w*\((?!.*tensor\()(?:[^()]|\([^()]*\))*\)"
 )
-_SETTING = re.compile(rf"\b([A-Za-z_]\w*)(?:=\(?|: \(?|\()({_NUMBER}(?:, {_NUMBER})*)")
+_SETTING = re.compile(rf"\b([A-Za-z_]\w*)(?:=\(?|: \(?|\()({_NUMBER}(?:, {_NUMBER})*|True|False)")
 _WITHIN_A_PACKAGE = re.compile(r"(?<=<class ')(\w+)\.[\w.]+(?=\.\w+'>)")  # releases move classes
 # Each is how some release prints what another prints otherwise.
 _REWRITES = [
@@ -88,8 +88,11 @@ def versions_in(record: Record) -> set[str]:
 def tokens_of(
     text: str, versions: Collection[str] = (), *, closely: bool = False
 ) -> tuple[Token, ...]:
-    """`closely` keeps what is as a rule no result: times and sizes, and where a class lives."""
-    text = _MODULE.sub("module", text if closely else _WITHIN_A_PACKAGE.sub(r"\1", text))
+    """`closely` keeps what is seldom a result: times, sizes, layers' classes and packages."""
+    if closely:
+        text = _MODULE.sub(_classes_in, text)
+    else:
+        text = _MODULE.sub("module", _WITHIN_A_PACKAGE.sub(r"\1", text))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = _SET.sub(lambda items: " ".join(sorted(map(str.strip, items[1].split(",")))), text)
@@ -97,12 +100,19 @@ def tokens_of(
 
 
 def settings_in(text: str) -> dict[str, Token]:
-    """The numbers in a printed module or optimizer, by name. Releases differ in which they list."""
-    found: dict[str, set[float]] = {}
+    """Those of a printed module or optimizer, by name. Releases differ in which they list."""
+    found: dict[str, set[str]] = {}
     for module in _MODULE.finditer(text):
-        for name, numbers in _SETTING.findall(module[0]):
-            found.setdefault(name, set()).update(map(float, numbers.split(", ")))
-    return {name: Token(", ".join(f"{n:g}" for n in sorted(v))) for name, v in found.items()}
+        for name, values in _SETTING.findall(module[0]):
+            words = (each if each.isalpha() else f"{float(each):g}" for each in values.split(", "))
+            found.setdefault(name, set()).update(words)
+    return {name: Token(", ".join(sorted(words))) for name, words in found.items()}
+
+
+def _classes_in(module: re.Match[str]) -> str:
+    """Each once, since newer releases fold layers that repeat."""
+    names = re.findall(r"(?:^|\): (?:\d+ x )?)(\w+) ?\(", module[0])
+    return " ".join(dict.fromkeys(names))
 
 
 def _tokens(text: str, versions: Collection[str], closely: bool) -> Iterator[Token]:

@@ -30,9 +30,12 @@ _EXACT = {
     *("reciprocal", "sqrt", "addcmul", "addcdiv", "sum", "mean", "mm", "bmm", "addmm", "mv", "dot"),
     *("eq", "ne", "lt", "le", "gt", "ge", "equal", "isnan", "all", "any", "count_nonzero"),
     *("logical_and", "logical_or", "logical_not", "bitwise_and", "bitwise_or", "bitwise_not"),
-    *("rand", "randn", "randint", "rand_like", "randn_like", "uniform", "normal", "random"),
     *("softmax", "amp_foreach_non_finite_check_and_unscale", "amp_update_scale"),
 }
+# A card draws other numbers from the same seed, which matters if the script expects certain ones.
+_DRAWS = {"rand", "randn", "randint", "rand_like", "randn_like", "uniform", "normal", "random"}
+if "TORCHREPRO_PINNED_DRAWS" not in os.environ:
+    _EXACT |= _DRAWS
 # These are in every model, but NaN, huge values and empty tensors are where kernels go wrong.
 _ON_ORDINARY_VALUES = {
     *("max", "min", "amax", "amin", "maximum", "minimum", "argmax", "argmin", "clamp", "clamp_min"),
