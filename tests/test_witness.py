@@ -154,3 +154,21 @@ def test_what_the_compiler_and_autograd_run_is_seen(cli, engine, torch):
     """
     result = cli.json("run", cli.write("script.py", text), f"--torch={torch}", "--gpu=virtual")
     assert result["reason"].startswith("line 22 of script.py never ran")
+
+
+def test_an_experiment_may_leave_work_out_but_not_stop_short(cli):
+    cli.write("labs/flip/repro.py", PRELUDE + "def go():\n    flags.sum()\n    flags.flip(0)\ngo()")
+    changes = {
+        "removed": ('"flags.flip(0)" = "pass"', "absent"),
+        "uncalled": ('"\\ngo()" = ""', "absent"),
+        "unreached": ('"flags.sum()" = "return"', "inconclusive"),
+        "exits": ('"\\ngo()" = "\\nexit()\\nflags.any()"', "inconclusive"),
+    }
+    experiments = (
+        f'[[experiment]]\nid = "{name}"\nchange = "A change"\nedits = {{ {edit} }}\nexpect = "{verdict}"\n'
+        for name, (edit, verdict) in changes.items()
+    )
+    top = 'title = "Flip"\ntorch = "1.4"\nmatch = "flip_cpu"\n'
+    cli.write("labs/flip/lab.toml", top + "".join(experiments))
+    result = cli.json("run", "flip", "--runner=local")
+    assert [each["status"] for each in result["experiments"]] == ["held"] * 5, result["stderr"]

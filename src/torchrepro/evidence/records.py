@@ -17,10 +17,15 @@ GpuMode = Literal["nvidia", "split", "virtual", "none"]
 AddressOrder = Literal["descending", "ascending"]
 Control = Literal["other kernels", "on the CPU"]  # docs/values.md says what each asks
 Span = tuple[int, int]  # a first and a last line
-# Why work never ran. A branch is an "alternative" if another one worked in its place, and
-# "conditional" if a result decided against it. What is "optional" the script can do without, and
-# what is "untraced" may have run.
-Omission = Literal["skipped", "partly", "alternative", "conditional", "optional", "untraced"]
+Omission = Literal[  # why work never ran
+    "skipped",  # the script stopped short of it, or found the machine wanting
+    "bypassed",  # the script went on without it: a switch was off, a loop empty, a call missing
+    "partly",
+    "alternative",  # another branch worked in its place
+    "conditional",  # a result decided against it
+    "optional",  # the script can do without it
+    "untraced",  # it may have run
+]
 
 
 class Data(BaseModel):

@@ -75,7 +75,7 @@ class Request:
 
     def _same_lines(self, other: Reproducer, lines: Sequence[Line]) -> Iterator[Line]:
         for file, number in lines:
-            ours = self.script.name if file == other.name else file
+            ours = file if file in self.script.files else self.script.name
             code = other.files.get(file, b"").split(b"\n")[number - 1 : number]
             texts = [each.strip() for each in self.script.files.get(ours, b"").split(b"\n")]
             if code and texts.count(code[0].strip()) == 1:

@@ -32,6 +32,7 @@ _DISPATCH = re.compile(r"isinstance\(|== '|\.(find|startswith|endswith)\('|' in 
 _FROM_OUTSIDE = re.compile(
     r"args?\b|argv|environ|getenv|version|platform|available|cuda|__name__ ="
 )
+_ABOUT_THE_MACHINE = re.compile(r"__name__|available|device_count|exists|isfile|isdir|platform")
 _METHODS_THAT_WORK = ("__init__", "__call__", "__getitem__", "__iter__", "__next__")
 _COMPILES_TEXT = re.compile(r"((torch\.)?jit\.)?script$|triton\.jit")
 _RUNS_BACKWARD = re.compile(r"backward|grad|grad(grad)?check|jacobian|hessian|vjp")
@@ -82,7 +83,9 @@ class _Survey:
         """Of the first of these, in a block that was entered."""
         if self._has_run(rest[0]) or _emits_nothing(rest[0]):
             return None
-        return "spared" if self._gives_up(rest) and all(map(work.only_talks, rest)) else "skipped"
+        if self._gives_up(rest) and all(map(work.only_talks, rest)):
+            return "spared"
+        return "skipped" if self.trace.is_main else "bypassed"
 
     def _note(self, statement: ast.stmt, why: _Why | None) -> None:
         span = _span_of(statement)
@@ -112,7 +115,7 @@ class _Survey:
         if is_a_branch and self._only_follows_a_failure(owner, block):
             return "spared" if outer is None else "optional"
         if outer or not is_a_branch or isinstance(owner, ast.Try):
-            return outer or "skipped"
+            return outer or "bypassed"
         return self._why_not_taken(owner, block)
 
     def _why_not_taken(self, owner: ast.stmt, block: Sequence[ast.stmt]) -> _Why:
@@ -127,7 +130,9 @@ class _Survey:
             is_a_dispatch = _DISPATCH.search(test) and not _FROM_OUTSIDE.search(test)
             return "optional" if is_a_dispatch and self._is_in_a_function(owner) else "alternative"
         is_a_remark = all(map(work.only_talks, block)) and not _FROM_OUTSIDE.search(test)
-        return "conditional" if is_a_remark or _is_about_a_result(test) else "skipped"
+        if is_a_remark or _is_about_a_result(test):
+            return "conditional"
+        return "skipped" if _ABOUT_THE_MACHINE.search(test) else "bypassed"
 
     def _arms_beside(self, owner: ast.stmt) -> list[list[ast.stmt]]:
         """Its own, and those of the `if` of which it is an `elif`."""
@@ -146,7 +151,9 @@ class _Survey:
             return "spared"
         is_a_protocol = name.startswith("__") and name not in _METHODS_THAT_WORK
         is_wanted = self.trace.is_main and self.trace.is_wanted_whole
-        return "skipped" if is_wanted and not is_a_protocol and name != "extra_repr" else "optional"
+        if not is_wanted or is_a_protocol or name == "extra_repr":
+            return "optional"
+        return "bypassed" if any(map(work.does_work, self.tree.body)) else "skipped"
 
     def _only_follows_a_failure(self, owner: ast.stmt, block: Sequence[ast.stmt]) -> bool:
         if self._gives_up(block):

@@ -17,7 +17,7 @@ from torchrepro.evidence.records import (
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Line, own_lines
 
-_LEFT_OUT: tuple[Omission, ...] = ("skipped", "conditional", "partly")
+_LEFT_OUT: tuple[Omission, ...] = ("skipped", "bypassed", "conditional", "partly")
 _MOST_NAMED = 5
 
 
@@ -44,7 +44,8 @@ def is_complete(seen: Observation) -> bool:
 def no_chance(seen: Observation, trails: Sequence[Trail], *, is_a_variant: bool) -> Doubt | None:
     """Following one of the `trails` is enough. With none, all of the script's work must have run.
 
-    A lab's variant may avoid the bug's statement on purpose, by doing the work in another way.
+    A lab's variant leaves things out on purpose. It may go round the bug's statements by doing
+    the work in another way, and if it lacks them, it must only not stop short.
     """
     witness = seen.witness
     if witness is None:
@@ -54,7 +55,9 @@ def no_chance(seen: Observation, trails: Sequence[Trail], *, is_a_variant: bool)
         return None
     if trails and not is_a_variant:
         return off_the_trails[0]
-    kinds = _LEFT_OUT if is_a_variant else (*_LEFT_OUT, "alternative", "untraced")
+    kinds: Collection[Omission] = (*_LEFT_OUT, "alternative", "untraced")
+    if is_a_variant:
+        kinds = _LEFT_OUT if trails else ("skipped",)
     doubt = _hidden_error(_swallowed(witness)) or _work_left_out(witness, kinds)
     if doubt is None and not trails and (names := _unset(seen)):
         sentence = (
