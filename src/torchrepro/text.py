@@ -1,6 +1,7 @@
 """Reading the text of scripts and manifests, and keeping it as text wherever it is shown."""
 
 import re
+from collections.abc import Iterable
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|.)")
 _CONTROL = re.compile(
@@ -30,3 +31,9 @@ def one_line(text: str, limit: int = 300) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def listed(names: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

@@ -13,6 +13,7 @@ from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.locks import torch_lock
 from torchrepro.stacks.stack import StackSpec
+from torchrepro.text import listed
 from torchrepro.verdicts.judge import Verdict
 
 PYTHON, APEX = "python", "apex"
@@ -57,7 +58,7 @@ def attribution(
     }
     if not changes:
         return Attribution(moving, changes)
-    source.say_once(f"{', '.join(changes)} changed too. Running a control that holds that still.")
+    source.say_once(f"{listed(changes)} changed too. Running a control that holds that still.")
     for base, donor, versions in ((older, newer, after), (newer, older, before)):
         control = _Control(source, request, base, versions)
         verdict = control.verdict_with([*changes])
@@ -94,8 +95,14 @@ class _Control:
         # A miss that would turn the verdict is checked, as a bisect's edge is.
         least = _TRIES_TO_TURN if self.base.verdict == "reproduced" else 1
         attempts = range(max(self.base.tries, least))
-        verdicts = (self.source.run(request, each).judgement.verdict for each in attempts)
-        return next((each for each in verdicts if each != "absent"), "absent")
+        for judgement in (self.source.run(request, each).judgement for each in attempts):
+            if judgement.doubt:
+                self.source.say_once(
+                    f"A control on {stack.title} is inconclusive: {judgement.reason}"
+                )
+            if judgement.verdict != "absent":
+                return judgement.verdict
+        return "absent"
 
 
 def _culprit(control: _Control, names: Sequence[str]) -> str | None:

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from torchrepro.history.components import PYTHON
 from torchrepro.history.history import History
 from torchrepro.search.edges import Edges
-from torchrepro.text import count_of
+from torchrepro.text import count_of, listed
 
 
 def change_in_words(name: str, before: str, after: str) -> str:
@@ -69,7 +69,7 @@ class Sentences:
         package = self.history.axis.package
         for (_, newer), found in self.history.attributions.items():
             changes = {name: change_in_words(name, *ends) for name, ends in found.others.items()}
-            edge, every = f"The change at {self.name(newer)}", " and ".join(changes.values())
+            edge, every = f"The change at {self.name(newer)}", listed(changes.values() or [""])
             if found.is_of_the_others:
                 which = changes.get(found.component or "", every)
                 yield f"{edge} is not {package}'s: a control puts it down to {which}."

@@ -14,6 +14,7 @@ from torchrepro.evidence.records import (
     holds,
     merged,
 )
+from torchrepro.text import listed
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Line, own_lines
 
@@ -50,6 +51,8 @@ def no_chance(seen: Observation, trails: Sequence[Trail], *, is_a_variant: bool)
     witness = seen.witness
     if witness is None:
         return None
+    if is_a_variant:  # a script beside it may be the reported one, and have no part in this run
+        trails = [each for each in trails if all(file in witness.files for file, _ in each.lines)]
     off_the_trails = [_off_the_trail(witness, each) for each in trails]
     if None in off_the_trails:
         return None
@@ -151,5 +154,5 @@ def _named(file: str, spans: Sequence[Span]) -> str:
     """As in "lines 4 to 6 and 9 of bug.py"."""
     names = [" to ".join(map(str, dict.fromkeys(each))) for each in merged(spans)]
     names[_MOST_NAMED:] = ["others"] * (len(names) > _MOST_NAMED)
-    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    return f"line{'' if listed.isdigit() else 's'} {listed} of {file}"
+    lines = listed(names)
+    return f"line{'' if lines.isdigit() else 's'} {lines} of {file}"
