@@ -164,6 +164,43 @@ def test_subgroups_and_exchanges_move_the_right_bytes(cli):
     assert (result["verdict"], result["facts"]["ranks that agree"]) == ("absent", 3)
 
 
+TWO_RANKS = """\
+import time
+import torch
+import torch.distributed as dist
+
+dist.init_process_group("nccl")
+rank, on_the_host = dist.get_rank(), dist.new_group(backend="gloo")
+x = torch.ones(2).cuda(rank)
+time.sleep(4 * rank)
+dist.all_reduce(x)
+"""
+# NCCL would return from rank 0's call at once.
+OUT_OF_ORDER = """\
+if rank == 1:
+    dist.barrier(on_the_host)
+work = dist.all_reduce(x, async_op=True)
+if rank == 0:
+    dist.barrier(on_the_host)
+work.wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("rest", "verdict", "words"),
+    [
+        (OUT_OF_ORDER, "inconclusive", "waits in a collective"),
+        ("time.sleep(600)", "reproduced", "it hangs"),
+    ],
+    ids=["in a collective", "after one"],
+)
+def test_a_hang_that_our_collectives_may_cause_is_not_the_bug(cli, rest, verdict, words):
+    flags = ["--gpus=2", "--gpu=virtual", "--runner=local", "--symptom=hang", "--timeout=15"]
+    result = cli.json("run", cli.write("script.py", TWO_RANKS + rest), "--torch=1.4.0", *flags)
+    assert result["verdict"] == verdict
+    assert words in result["reason"]
+
+
 def test_rnn_weights_lie_where_a_real_card_puts_them(cli):
     text = "print([w.storage_offset() for w in torch.nn.LSTM(64, 64, 2).cuda()._flat_weights])"
     on_gpus(cli, text)

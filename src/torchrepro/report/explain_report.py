@@ -30,7 +30,7 @@ def sentence(found: Explanation) -> str:
             )
         return (
             f"No Python change from {found.good} removes the bug on {found.bad}, so the cause is "
-            "probably in compiled code, or else in Python that runs only during import."
+            "probably in compiled code, or else in Python that needs that code or was not traced."
         )
     what = f"{count_of(changed_lines(found.patch), 'changed line')} in {', '.join(found.files)}"
     removal = f"With {what}, taken from {found.good}, the bug is gone on {found.bad}"

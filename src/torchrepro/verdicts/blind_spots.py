@@ -35,6 +35,10 @@ _NEEDS_A_CARD = (
     "GET was unable to find an engine to execute this computation",
     "FIND was unable to find an engine to execute this computation",
     "Unable to find a valid cuDNN algorithm to run convolution",
+    "cuDNN Frontend error: No execution plans support the graph. No valid execution plans built.",
+    "CUDA kernel errors might be asynchronously reported at some other API call",
+    "ncclInvalidUsage: Duplicate GPU detected : rank 0 and rank 1 both on CUDA device",
+    "Watchdog caught collective operation timeout",
     "Assertion `probability tensor contains either `inf`, `nan` or element < 0` failed",
     "Floating point exception (SIGFPE), Segmentation fault (SIGSEGV), Aborted (SIGABRT)",
     "Bus error (SIGBUS), Illegal instruction (SIGILL), core dumped",
@@ -43,6 +47,13 @@ _VENDOR_ERROR = re.compile(
     r"CU[A-Z]+_STATUS|cu(da|dnn|blas|fft|solver|sparse|rand)( runtime| driver)?[ _]error"
     r"|CUFFT_|magma|nccl.?\w*error|thread: |Assertion `|Triton Error|nvrtc|ptx|\bHIP\b"
     r"|\.cuh?\b|cutlass| && ",
+    re.IGNORECASE,
+)
+# An error that we do not know, and that speaks of a card's side of things, may come from there.
+_ABOUT_THE_CARD = re.compile(
+    r"\bcu(dnn|blas|fft|solver|sparse|rand|dss|pti)|nccl|nvml|nvjit|nvfuser|cubin|\bdriver\b"
+    r"|\bkernels?\b(?!.size)|\blaunch(ed|ing|es)?\b|execution.plan|\bengines?\b|\bsm_?\d\d"
+    r"|device.side|\bwarps?\b|CUDA.*\b(fail|error)",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[A-Za-z]{3}")
@@ -69,8 +80,14 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
     if launched_kernels(seen) and _needs_a_card(signature):
         return Doubt(
             DoubtKind.BLIND_SPOT,
-            "nothing was raised, but the bug's error comes from a kernel or a vendor library, "
+            "nothing was raised, but the bug's error may come from a kernel or a vendor library, "
             "and virtual GPUs run neither; use a real card",
+        )
+    if op := event(seen, "answered"):
+        return Doubt(
+            DoubtKind.BLIND_SPOT,
+            f"nothing was raised, but on virtual GPUs the host code of {op} ran only up to its "
+            "vendor library; use a real card",
         )
     if any(map(_ABOUT_THE_POOL.search, signature.patterns)) and (doubt := _no_pool(record)):
         return doubt
@@ -114,6 +131,19 @@ def hidden_hang(record: Record) -> Doubt | None:
     return _no_pool(record) if record.setup.toolchain else None
 
 
+def stuck_in_a_collective(seen: Observation) -> Doubt | None:
+    """The layer's collectives block the host, and NCCL's do not."""
+    waiting, received = (
+        {each.detail for each in seen.events if each.kind == kind}
+        for kind in ("waiting", "received")
+    )
+    sentence = (
+        "a rank waits in a collective, which blocks in this GPU mode where NCCL would let it go "
+        "on; use real cards"
+    )
+    return Doubt(DoubtKind.BLIND_SPOT, sentence) if waiting - received else None
+
+
 def hidden_slowdown(seen: Observation) -> Doubt | None:
     sentence = (
         "but virtual GPUs run no CUDA kernel, so one that is slower cannot show; use a real card, "
@@ -136,4 +166,6 @@ def is_a_vendors_error(text: str) -> bool:
 
 def _needs_a_card(signature: Signature) -> bool:
     is_known = signature.found_in("\n".join(_NEEDS_A_CARD)) is not None
-    return is_known or any(map(is_a_vendors_error, signature.patterns))
+    return is_known or any(
+        is_a_vendors_error(each) or _ABOUT_THE_CARD.search(each) for each in signature.patterns
+    )

@@ -22,12 +22,17 @@ def passed(*lines):
     [
         (passed(), "the bug", "absent", "computed on the CPU"),
         (passed(), "If capturable=False, steps", "absent", ""),
-        (passed("answered svd"), "the bug", "absent", "svd ran only up to its vendor library"),
+        (passed("answered svd"), "the bug", "inconclusive", "svd ran only up to its vendor library"),
         (passed("checked x.py:3"), "the bug", "inconclusive", "checks values (x.py:3)"),
         (passed(), "loss: nan", "inconclusive", "depend on values"),
         (passed(), "equal: False", "inconclusive", "depend on values"),
         (passed(), "CUSOLVER_STATUS_INTERNAL_ERROR", "inconclusive", "vendor library"),
         (passed(), "cuFFT error", "inconclusive", "vendor library"),
+        (passed(), "No execution plans support the graph", "inconclusive", "vendor library"),
+        (passed(), "cuDNN graph failed to build", "inconclusive", "vendor library"),
+        (passed(), "Duplicate GPU detected", "inconclusive", "vendor library"),
+        (passed(), "failed to launch the kernel", "inconclusive", "vendor library"),
+        (passed(), "Kernel size can't be greater than", "absent", ""),
         (passed(REFUSED), "out of range", "inconclusive", "would raise a device-side assert"),
         (passed(REFUSED, "readback it"), "the bug", "inconclusive", "CPU kernel refused"),
         (passed("uncomputed fold: why", "readback it"), "x", "inconclusive", "compute fold: why"),
@@ -42,7 +47,8 @@ def test_one_run(run, match, verdict, words):
 
 
 @pytest.mark.parametrize(
-    ("line", "verdict"), [("checked x:3", "absent"), (REFUSED, "inconclusive")]
+    ("line", "verdict"),
+    [("checked x:3", "absent"), ("answered svd", "absent"), (REFUSED, "inconclusive")],
 )
 def test_a_bug_that_has_shown_earns_absent_but_for_a_refusal(line, verdict):
     assert (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import Record, Stall
-from torchrepro.verdicts.blind_spots import hidden_hang
+from torchrepro.verdicts.blind_spots import hidden_hang, stuck_in_a_collective
 from torchrepro.verdicts.doubts import CUT_SHORT, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
@@ -52,4 +52,4 @@ def _why_it_waits_in_vain(record: Record) -> Doubt | None:
         return Doubt(DoubtKind.WITHHELD, f"it asked for {hosts[0]}, and a probe has no network")
     if error := failures.failure(seen):
         return Doubt(DoubtKind.OTHER_ERROR, f"first came an error: {failures.described(error)}")
-    return doubt_about(record, False, among={*DoubtKind} - CUT_SHORT)
+    return doubt_about(record, False, among={*DoubtKind} - CUT_SHORT) or stuck_in_a_collective(seen)

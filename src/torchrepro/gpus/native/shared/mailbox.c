@@ -1,5 +1,6 @@
 #include "mailbox.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
@@ -7,7 +8,7 @@
 
 #include "layer.h"
 
-enum { PATH_SIZE = 4352, POLL_MICROSECONDS = 200 };
+enum { PATH_SIZE = 4352, POLL_MICROSECONDS = 200, LONG_WAIT_SECONDS = 2 };
 
 void make_group_name(char name[GROUP_NAME_SIZE]) {
     static atomic_uint made;
@@ -30,11 +31,28 @@ bool post(struct mailbox *box, int to, const void *bytes, size_t size, bool know
     return fclose(file) == 0 && written && rename(draft, path) == 0;
 }
 
+/* NCCL would let the host go on, so a verdict on a hang must know of a wait that never ended. */
+static FILE *await_message(const char *path) {
+    char message[24];
+    snprintf(message, sizeof message, "%016" PRIx64, hash_of(path));
+    time_t start = time(NULL);
+    bool is_long = false;
+    FILE *file;
+    while (!(file = fopen(path, "rbe"))) {
+        if (!is_long && time(NULL) - start >= LONG_WAIT_SECONDS) {
+            is_long = true;
+            report("waiting", message);
+        }
+        usleep(POLL_MICROSECONDS);
+    }
+    if (is_long) report("received", message);
+    return file;
+}
+
 bool take(struct mailbox *box, int from, void *bytes, size_t size, bool *known) {
     char path[PATH_SIZE];
     message_path(path, box, from, box->rank, box->received[from]++, "");
-    FILE *file;
-    while (!(file = fopen(path, "rbe"))) usleep(POLL_MICROSECONDS);
+    FILE *file = await_message(path);
     *known = fgetc(file) == true;
     bool whole = fread(bytes, 1, size, file) == size && fgetc(file) == EOF;
     fclose(file);
