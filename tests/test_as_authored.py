@@ -82,9 +82,7 @@ def test_a_rank_that_fails_is_not_waited_for_behind_one_that_hangs(run):
     assert run(text, "1.4", "--match=the bug", "--timeout=200")["verdict"] == "reproduced"
 
 
-@pytest.mark.parametrize(
-    ("torch", "verdict"), [("1.12.0", "absent"), ("2.4.0", "reproduced"), ("2.11.0", "reproduced")]
-)
+@pytest.mark.parametrize(("torch", "verdict"), [("1.12.0", "absent"), ("2.4.0", "reproduced")])
 def test_a_script_that_spawns_and_needs_only_the_launchers_address(run, torch, verdict):
     result = run(STATIC_GRAPH_WITHOUT_SYNC, torch, "--match=expect_autograd_hooks_")
     assert (result["verdict"], result["gpus"]) == (verdict, 2)

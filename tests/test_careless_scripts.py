@@ -201,7 +201,7 @@ def test_a_report_prints_only_the_code_that_ran(cli):
 
 
 def test_a_report_fits_in_a_comment(cli):
-    result = cli.probe("x = 1\n" * 100_000)
+    result = cli.probe(f"x = {'1' * 60}\n" * 5000)
     assert 30_000 < len((cli.folder / result["report"]).read_text()) <= 65_536
 
 

@@ -47,20 +47,14 @@ def test_a_wrong_result_is_found_and_bisected(cli, engine):
     assert "## The lines that differ" in report_of(cli, found)
 
 
-SCHEDULED = """
-    import torch
-    from torch.optim import lr_scheduler as rates
-    sgd = torch.optim.SGD([torch.ones(1, requires_grad=True)], 2e-5)
-    rates.SequentialLR(sgd, [rates.ConstantLR(sgd, 0.2), rates.ConstantLR(sgd, 0.5)], [5])
-"""
-
-
-@pytest.mark.torch_2
 @pytest.mark.parametrize("shown", ["sgd.param_groups[0]['lr']", "sgd"])
-def test_a_steady_difference_is_never_noise_however_small(cli, engine, shown):
-    answer = compare(cli, f"{SCHEDULED}    print({shown})", "1.12.0", "2.4.0")
+def test_a_steady_difference_is_never_noise_however_small(cli, shown):
+    sgd = "sgd = torch.optim.SGD([torch.ones(1)], 2e-6 if is_old else 4e-6)"
+    answer = compare(
+        cli, f"{ON_OLD_TORCH}    {sgd}; print({shown})", "1.1", "1.4", "--runner=local"
+    )
     assert answer["verdict"] != "absent"
-    assert "2e-06" in answer["reason"] or "2.0000000000000003e-06" in answer["reason"]
+    assert "2e-06" in answer["reason"]
 
 
 @pytest.mark.parametrize(

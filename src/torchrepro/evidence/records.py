@@ -171,6 +171,7 @@ class Witness(Stored):
     handled: tuple[Handled, ...] = ()
     banners: tuple[str, ...] = ()  # texts that it printed, and may have whatever its results were
     relabels: tuple[str, ...] = ()  # texts that it raises as torch's, or for whatever it catches
+    names: tuple[str, ...] = ()  # of its own classes and functions, that it printed or raised
     muted: tuple[str, ...] = ()  # warnings that it filtered, and prints that went elsewhere
     unsaid: tuple[str, ...] = ()  # texts that it did not print, if it read virtual GPUs' values
 

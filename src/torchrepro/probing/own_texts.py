@@ -1,11 +1,14 @@
 """Which words of a run are the script's own, and so may not mean what they say."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from torchrepro.evidence import failures
 from torchrepro.evidence.records import Observation, Witness, holds
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.messages import messages_in, relabels_in
+from torchrepro.source.syntax import tree_of
 from torchrepro.verdicts.values import event
 
 _MOST_TEXTS = 200
@@ -24,9 +27,12 @@ def with_its_texts(
         for name, each in unsaid
         if each.is_conditional and holds(witness.files[name].ran, each.printed_at)
     )
+    errors = [*failures.errors_in(seen), *witness.handled]
+    said = "\n".join([seen.output, *(each.message for each in errors)])
     texts = {
         "banners": _some(text for text in fixed if text in seen.output),
         "relabels": _some(text for source in sources.values() for text in relabels_in(source)),
+        "names": _some(n for source in sources.values() for n in _defined(source) if n in said),
         "muted": _some([*diverted, *muted_warnings]),
         "unsaid": _some(each.text for _, each in unsaid) if event(seen, "read") else (),
     }
@@ -39,6 +45,15 @@ def _given(script: Reproducer) -> Iterator[str]:
     for text in (*script.args, *(each.decode(errors="replace") for each in data)):
         parts = re.split(r'["\n\t,]', text)
         yield from (part.strip() for part in parts if re.search("[A-Za-z] [A-Za-z]", part))
+
+
+def _defined(source: bytes) -> Iterator[str]:
+    """Its classes and functions, but for its errors, whose names say what went wrong."""
+    for node in ast.walk(tree_of(source)):
+        if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            bases = map(ast.unparse, getattr(node, "bases", ()))
+            if not any(each.endswith(("Error", "Exception", "Warning")) for each in bases):
+                yield node.name
 
 
 def _some(texts: Iterable[str]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from torchrepro.evidence.records import Coverage, Omission, Span, Unrun, merged
 from torchrepro.source import work
+from torchrepro.source.dodged import dodged_in
 from torchrepro.source.names import used_names
 from torchrepro.source.syntax import called
 from torchrepro.text import one_line
@@ -24,9 +25,6 @@ _ABOUT_A_RESULT = re.compile(
 )
 _TWO_NAMES_COMPARED = re.compile(r"[a-z_]\w* [!=]= [a-z_]\w*")
 _ONLY_MOVES = re.compile(r"([\w.]+ = )?[\w.]+\.(cuda|to)\([^()]*\)")
-_ONLY_EVER_CALLED = re.compile(
-    r"backward|step|update|zero_grad|train|eval|cuda|half|run|start|join|result|wait|main|[a-z]\w*_"
-)
 # A choice among equals, by name or by type, and not a switch that was left off.
 _DISPATCH = re.compile(r"isinstance\(|== '|\.(find|startswith|endswith)\('|' in \w|\.training\b")
 _FROM_OUTSIDE = re.compile(
@@ -74,16 +72,16 @@ class _Survey:
     def visit(self, block: Sequence[ast.stmt], why: _Why | None) -> None:
         """`why` is given for a block that was never entered."""
         for index, statement in enumerate(block):
-            own = why or self._why_not_reached(block[index:])
+            own = why or self._why_not_reached(block, index)
             self._note(statement, own)
             for inner in _blocks_in(statement):
                 self.visit(inner, self._why_not_entered(statement, inner, own))
 
-    def _why_not_reached(self, rest: Sequence[ast.stmt]) -> _Why | None:
-        """Of the first of these, in a block that was entered."""
-        if self._has_run(rest[0]) or _emits_nothing(rest[0]):
+    def _why_not_reached(self, block: Sequence[ast.stmt], index: int) -> _Why | None:
+        """Of one statement, in a block that was entered."""
+        if self._has_run(block[index]) or _emits_nothing(block[index]):
             return None
-        if self._gives_up(rest) and all(map(work.only_talks, rest)):
+        if self._gives_up(block) and all(map(work.only_talks, block[index:])):
             return "spared"
         return "skipped" if self.trace.is_main else "bypassed"
 
@@ -95,7 +93,7 @@ class _Survey:
                 why = "untraced" if self._registers_a_hook(statement) else "partly"
         if why == "spared":
             self.spared.append(span)
-        elif why and (work.does_work(statement) or _lacks_its_brackets(statement)):
+        elif why and (work.does_work(statement) or statement in self._dodged):
             code = one_line(ast.unparse(statement).partition("\n")[0], 60)
             self.unrun.append(Unrun(lines=span, why=why, code="" if self._has(why) else code))
 
@@ -179,7 +177,7 @@ class _Survey:
         return any(map(self._has_run, block))
 
     def _ran_in_part(self, statement: ast.stmt, span: Span) -> bool:
-        if _lacks_its_brackets(statement):
+        if statement in self._dodged:
             return True
         is_partial = any(line in self.trace.partial for line in range(span[0], span[1] + 1))
         # pytest rewrites an assert, and adds calls that run only if it fails.
@@ -204,6 +202,10 @@ class _Survey:
         )
         bodies = (range(e.body[0].lineno, (e.end_lineno or 0) + 1) for e in unused)
         return {*self.trace.lines}.difference(*bodies)
+
+    @cached_property
+    def _dodged(self) -> set[ast.stmt]:
+        return dodged_in(self.tree) if self.trace.is_main else set()
 
     @cached_property
     def _functions(self) -> list[_Function]:
@@ -272,12 +274,6 @@ def _is_about_a_result(test: str) -> bool:
 def _works_itself(statement: ast.stmt) -> bool:
     """A condition that was tested is no way of doing the work."""
     return not isinstance(statement, ast.If) and work.does_work(statement)
-
-
-def _lacks_its_brackets(statement: ast.stmt) -> bool:
-    """As in `loss.backward`, which runs and calls nothing."""
-    value = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(value, ast.Attribute) and bool(_ONLY_EVER_CALLED.fullmatch(value.attr))
 
 
 def _takes_a_hook(node: ast.AST) -> bool:

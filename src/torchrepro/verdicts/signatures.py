@@ -60,7 +60,7 @@ class Signature:
         # Every uncaught exception exits 1, so that status says nothing about which one it was.
         if observation.signal or (observation.exit_code and not any(e.type for e in errors)):
             parts.append(failures.death(observation))
-        text = _searchable(parts, observation)
+        text = self._searchable(parts, observation)
         if self.derived:
             text = tracebacks.without_warnings(text) if observation.exit_code != 0 else ""
         return self.found_in(text)
@@ -87,7 +87,7 @@ class Signature:
         if self.places and not self._is_at_its_place(error):
             return None
         root = ": ".join(filter(None, tracebacks.root_error(error)))
-        text = _searchable([root, error.traceback], observation)
+        text = self._searchable([root, error.traceback], observation)
         return self.found_in(tracebacks.without_warnings(text) if self.derived else text)
 
     def found_in(self, text: str) -> str | None:
@@ -103,6 +103,15 @@ class Signature:
                 row = found.string.count("\n", 0, max(found.end() - 1, 0))
                 return text.split("\n")[row] or found[0]
         return None
+
+    def _searchable(self, parts: Iterable[str], observation: Observation) -> str:
+        """Without quoted code, and the script's own names of which the words are only a part."""
+        echoes = frozenset(observation.echoes)
+        text = "\n".join(_without_code(part, echoes) for part in parts)
+        for name in observation.witness.names if observation.witness and not self.derived else ():
+            if self.found_in(name) and (self.found_in(name[1:]) or self.found_in(name[:-1])):
+                text = re.sub(rf"\b{name}\b", "...", text)
+        return text
 
     def _is_at_its_place(self, error: Raised) -> bool:
         """Releases differ in how many frames they pass on, so either side may know fewer."""
@@ -142,11 +151,6 @@ def derive(observation: Observation, *, placed: bool = False) -> str:
     last = frames[-1]
     line = f"line {last.line}, " if last.is_own or last.file.startswith("/") else ""
     return rf"{line}in {_escaped(last.function)}\n[\w.]*{kind}\b"
-
-
-def _searchable(parts: Iterable[str], observation: Observation) -> str:
-    echoes = frozenset(observation.echoes)
-    return "\n".join(_without_code(part, echoes) for part in parts)
 
 
 @lru_cache(maxsize=64)  # along a timeline, most releases print the same
