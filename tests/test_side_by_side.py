@@ -68,10 +68,10 @@ def test_a_probe_that_timed_out_in_company_is_run_again_alone(cli):
 
 def test_timed_probes_run_alone(cli, engine):
     script = cli.write("script.py", SLEEPER.format(seconds=0.5))
-    flags = ["--from=1.1", "--to=1.4", "--all", "--symptom=hang", "--timeout=20", "--jobs=4"]
+    flags = ["--from=1.0.1", "--to=1.2", "--all", "--symptom=hang", "--timeout=20", "--jobs=4"]
     cli("bisect", script, *flags)
     spans = [each["observation"]["facts"]["span"] for each in records(cli)]
-    assert len(spans) == 5
+    assert len(spans) == 3
     assert all(one[1] <= other[0] for one, other in combinations(sorted(spans), 2))
 
 
