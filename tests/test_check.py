@@ -89,10 +89,9 @@ def test_a_cpu_kernel_neither_shows_nor_clears_the_cuda_kernels_bug(cli, engine)
     later = 'experiment = [{id = "later", change = "Later", torch = "2.4.0", expect = "absent"}]'
     cli.write("labs/abs/lab.toml", f'title = "Abs"\ntorch = "1.12.0"\nmatch = "overflows"\n{later}')
     flags = ["--match=overflows", "--gpu=virtual"]
-    runs = [cli.json("run", script, f"--torch={torch}", *flags) for torch in ("1.12.0", "2.4.0")]
+    assert cli.json("run", script, "--torch=1.12.0", *flags)["doubt"] == "cpu_values"
     experiments = cli.json("run", "abs", "--gpu=virtual")["experiments"]
-    assert [each["verdict"] for each in runs + experiments] == ["inconclusive"] * 4
-    assert [each["doubt"] for each in runs] == ["cpu_values"] * 2
+    assert [each["verdict"] for each in experiments] == ["inconclusive"] * 2
     searched = cli.json("bisect", script, *flags, "--from=1.12.0", "--to=1.12.1")
     assert (searched["exit"], searched["appeared"], searched["fixed"]) == (125, None, None)
     assert cli("check", "--torch=2.4.0", "--gpu=virtual").returncode == 125

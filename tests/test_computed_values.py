@@ -83,7 +83,7 @@ def on_a_gpu(cli, text, *flags, **how):
     [
         (RESUMED_TRAINING, "state_steps should not be CUDA", "1.12.0", "reproduced"),
         (RESUMED_TRAINING, "state_steps should not be CUDA", "1.12.1", "absent"),
-        (BFLOAT_ROWS, "Unexpected floating ScalarType", "2.1.0", "reproduced"),
+        (BFLOAT_ROWS, "Unexpected floating ScalarType", "2.0.0", "reproduced"),
         (BFLOAT_ROWS, "Unexpected floating ScalarType", "2.8.0", "absent"),
     ],
     ids=["adam bad", "adam good", "index_put bad", "index_put good"],

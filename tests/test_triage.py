@@ -40,6 +40,17 @@ ON_OLD_TORCH = """
     AttributeError: 'Tensor' object has no attribute 'bitwise_not'
     ```
 """
+SECOND_DERIVATIVE = """
+    With torch 2.0.0:
+
+    ```python
+    angle = torch.ones(1, requires_grad=True)
+    height = torch.compile(lambda t: t.sin(), backend="aot_eager")(angle)
+    torch.autograd.grad(height, angle, create_graph=True)[0].backward()
+    ```
+
+    `RuntimeError: torch.compile with aot_autograd does not currently support double backward`
+"""
 DRAWN_OUT = """
     import math, torch
 
@@ -189,14 +200,9 @@ def test_a_crash_shrinks_to_its_call(cli):
 
 @pytest.mark.torch_2
 def test_the_stage_of_a_compile_bug_is_found(cli):
-    found = cli.json(
-        "triage",
-        ROOT / "corpus/first/pytorch-111603.md",
-        "--from=2.1.0",
-        "--to=2.1.0",
-        "--minutes=0.3",
-    )
-    assert (found["verdict"], found["stage"]) == ("reproduced", "eager")
+    report = cli.write("report.md", SECOND_DERIVATIVE)
+    found = cli.json("triage", report, "--from=2.0.0", "--to=2.0.0", "--minutes=0.3")
+    assert (found["verdict"], found["stage"]) == ("reproduced", "aot_eager")
 
 
 @pytest.mark.torch_2
