@@ -15,6 +15,7 @@ from torchrepro.settings.options import RunOptions
 
 SCRIPT = Path(__file__).with_name("resnet_step.py")
 RELEASES = ("2.4.0", "2.8.0")  # their Pythons, 3.10 and 3.12, are traced in different ways
+ROUNDS = 11  # two runs of one side can differ by more than the target allows
 
 
 def step_seconds(prober: Prober, probe: Probe) -> float:
@@ -32,7 +33,7 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
             probe = opened.prober.plan(opened.case.request)
             sides = (probe, replace(probe, witnessed=False))
             traced, plain = medians(
-                *(partial(step_seconds, opened.prober, each) for each in sides), rounds=3
+                *(partial(step_seconds, opened.prober, each) for each in sides), rounds=ROUNDS
             )
         yield Row(
             f"A ResNet-18 step on {release} with the tracer, against without",

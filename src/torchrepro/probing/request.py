@@ -9,7 +9,8 @@ from torchrepro.evidence.redaction import scrubbed
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.stacks.stack import StackSpec
-from torchrepro.verdicts.judge import Judgement, Premises, judge, reading_of
+from torchrepro.verdicts.judge import Judgement, Premises, judge
+from torchrepro.verdicts.readings import reading_of
 from torchrepro.verdicts.signatures import Line, Signature
 from torchrepro.verdicts.symptoms.error import UNSTATED, ErrorSymptom
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom

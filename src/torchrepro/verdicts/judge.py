@@ -7,7 +7,8 @@ from typing import Literal
 
 from torchrepro.evidence.records import Control, Record
 from torchrepro.verdicts import controls, witness
-from torchrepro.verdicts.doubts import DISTURBED, Doubt, DoubtKind
+from torchrepro.verdicts.doubts import Doubt, DoubtKind
+from torchrepro.verdicts.readings import reading_of
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
 from torchrepro.verdicts.values import event
@@ -66,16 +67,6 @@ def combined(runs: Sequence[Verdict]) -> Verdict:
     if "reproduced" in runs:
         return "reproduced"
     return "inconclusive" if "inconclusive" in runs else "absent"
-
-
-def reading_of(symptom: Symptom, record: Record, ignore_values: bool) -> Reading | Doubt:
-    """What one run shows by itself."""
-    if doubt := doubt_about(record, ignore_values):
-        return doubt if doubt.kind in DISTURBED else symptom.in_doubtful_run(record, doubt)
-    reading = symptom.in_clean_run(record)
-    if ignore_values and isinstance(reading, Reading) and (spot := reading.blind_spot):
-        return replace(reading, blind_spot=None) if spot.kind is DoubtKind.CPU_VALUES else reading
-    return reading
 
 
 @dataclass
