@@ -69,6 +69,18 @@ def unit(session: nox.Session) -> None:
 
 
 @nox.session
+def oldest(session: nox.Session) -> None:
+    """Run the tests of our use of each dependency, with the oldest release that we allow."""
+    project = nox.project.load_toml(ROOT / "pyproject.toml")["project"]
+    allowed = [*project["dependencies"], *project["optional-dependencies"]["cluster"]]
+    pins = [each.partition(",")[0].replace(">=", "==") for each in allowed]
+    session.install("-e", ".", *pins, "hypothesis", "nox", "pyelftools", "pytest")
+    chosen = session.posargs or ["tests/unit", "tests/test_dependencies.py"]
+    # Old releases warn of each other and of Python.
+    session.run("pytest", "-q", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """Measure speed and memory against their targets; name parts to run fewer."""
     install(session)

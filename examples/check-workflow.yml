@@ -35,7 +35,7 @@ jobs:
           if ! cat "$RUNNER_TEMP/check/check.md"; then
             echo "The check gave no result. The log of this job says why."
           fi >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: check

@@ -41,18 +41,19 @@ jobs:
           # The log would take a line of the report's for a command to the runner.
           pause=$(openssl rand -hex 16)
           echo "::stop-commands::$pause"
-          status=0
-          torchrepro triage "$ISSUE_URL" --out "$RUNNER_TEMP/triage" || status=$?
+          torchrepro triage "$ISSUE_URL" --out "$RUNNER_TEMP/triage" --json > result.json || true
           echo "::$pause::"
-          # 2 is a report without usable code and 125 one without a verdict, which are answers too.
-          case $status in 0 | 2 | 125) ;; *) exit "$status" ;; esac
+          # A run without a verdict is an answer, and so is what to ask of a report without usable
+          # code. A refused token, a broken engine or an internal error is not.
+          jq -es '.[0] | (.report != null and .doubt != "not_run")
+            or (.error // "" | contains("Ask its author"))' result.json
       - name: Show the comment
         if: ${{ !cancelled() }}
         run: |
           if ! cat "$RUNNER_TEMP"/triage/*-triage.md; then
             echo "No comment was written. The log of this job says why."
           fi >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: triage

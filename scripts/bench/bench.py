@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cold
 import jobs
+import reading
 import shrinking
 import torch_2
 import virtual
@@ -28,6 +29,7 @@ PARTS = {
     "jobs": jobs.measure,
     "virtual": virtual.measure,
     "watching": watching.measure,
+    "reading": reading.measure,
     "shrink": shrinking.measure,
 }
 

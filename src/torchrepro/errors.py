@@ -1,11 +1,18 @@
 """Failures that are shown as a message, each with its exit code."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from torchrepro.credentials import without_credentials
 
 
 class TorchreproError(Exception):
     exit_code: int
+
+    def __str__(self) -> str:
+        """A message often quotes the input that it refuses."""
+        return without_credentials(super().__str__())
 
 
 class UsageError(TorchreproError):
@@ -18,6 +25,14 @@ class UnavailableError(TorchreproError):
     """The network, the disk, the engine or the hardware failed us. Never stored as a result."""
 
     exit_code = 125
+
+
+def as_internal_error(error: Exception) -> UnavailableError:
+    if os.environ.get("TORCHREPRO_DEBUG"):
+        raise error
+    return UnavailableError(
+        f"internal error: {error!r}. Please report it, with the output under TORCHREPRO_DEBUG=1."
+    )
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:

@@ -1,7 +1,10 @@
 """Reading the text of scripts and manifests, and keeping it as text wherever it is shown."""
 
+import json
 import re
 from collections.abc import Iterable
+
+from torchrepro.errors import UsageError
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|.)")
 _CONTROL = re.compile(
@@ -9,13 +12,16 @@ _CONTROL = re.compile(
 )
 
 
-def decoded(data: bytes) -> str:
-    """A text file, however an editor saved it."""
-    from bs4.dammit import UnicodeDammit
-
-    encodings = ["utf-8", "windows-1252", "latin-1"]
-    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup if data else ""
-    return (text or "").replace("\r\n", "\n").replace("\r", "\n")
+def decoded(data: bytes, name: object) -> str:
+    """UTF-8, UTF-16 or UTF-32. Any other encoding would be a guess, and may change a script."""
+    try:
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{name} is not UTF-8 text: line {line} has the byte {error.object[error.start]:#x}. "
+            "Save it as UTF-8 in your editor, or with `iconv -f ITS-ENCODING -t utf-8`."
+        ) from None
 
 
 def printable(text: str) -> str:

@@ -15,7 +15,6 @@ from torchrepro.diagnosis.comparison import hanging_anywhere
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.explain.explanation import PremiseError, explain
-from torchrepro.files import write_atomically
 from torchrepro.history.along import (
     axis_of,
     check_axis,
@@ -77,13 +76,12 @@ def _bisect(work: Work) -> BisectResult:
 
 def _with_its_page(work: Work, history: History, cautions: list[str]) -> BisectResult:
     """The page is written before the edges are explained, so that an interrupt leaves it."""
-    name, folder, settings = work.case.name, work.folder(), work.case.settings
-    report, picture = (folder / f"{name}-bisect.{ending}" for ending in ("md", "svg"))
-    write_atomically(picture, bisect_report.picture(history, name))
+    outputs, settings, plotted = work.outputs(), work.case.settings, None
+    picture = outputs.write("-bisect.svg", bisect_report.picture(history, work.case.name)).name
     if plot := symptom_report.plot(history.request, history.records_by_label):
-        write_atomically(folder / bisect_report.plot_name(history, picture.name), plot)
-    markdown = partial(bisect_report.markdown, history, picture.name, work.command, cautions)
-    write_atomically(report, markdown())
+        plotted = outputs.write(f"-bisect-{history.request.symptom.name}.svg", plot).name
+    markdown = partial(bisect_report.markdown, history, picture, plotted, work.command, cautions)
+    report = outputs.write("-bisect.md", markdown())
     lines, sections, explained = [], [], []
     for ends in history.edge_sides if settings.explain else ():
         if not history.is_of_the_axis(*ends):
@@ -96,10 +94,10 @@ def _with_its_page(work: Work, history: History, cautions: list[str]) -> BisectR
             sections.append(f"{plain(lines[-1])}\n")
             continue
         sections.append(explain_report.section(edge, None))
-        explained.append(_explain.result_of(edge, _explain.save_patch(edge, folder, name)))
+        explained.append(_explain.result_of(edge, _explain.save_patch(edge, outputs)))
         lines.append(explained[-1].summary)
     if sections:
-        write_atomically(report, markdown(sections))
+        report = outputs.write("-bisect.md", markdown(sections))
     result = result_of(history)
     return replace(
         result,

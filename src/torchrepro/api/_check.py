@@ -16,8 +16,9 @@ from torchrepro.labs.lab import Lab, find_lab, lab_folders
 from torchrepro.labs.running import LabRun
 from torchrepro.progress import Listener, progress_for
 from torchrepro.report import junit, setups
+from torchrepro.report.command_line import CommandLine
 from torchrepro.report.markdown import render
-from torchrepro.report.page import CommandLine
+from torchrepro.report.outputs import Outputs
 from torchrepro.resources import LABS
 from torchrepro.settings.flags import from_flags
 from torchrepro.settings.options import CheckOptions, Where, listed
@@ -33,12 +34,14 @@ def check(
 ) -> CheckResult:
     """Run each lab's own script anew on one torch. By default, those are your own labs."""
     check_keywords(CheckOptions, options)
-    report, xml = out_folder(options.get("out")) / "check.md", options.get("junit")
+    outputs = Outputs(out_folder(options.get("out")), "check", "check", "# Known bugs on torch ")
+    xml = options.get("junit")
     if xml is not None and Path(xml).is_dir():
         raise UsageError(f"--junit is the folder {xml or '.'}. Give it a file's name.")
     # Whatever goes wrong, an earlier result must not pass for this run's.
-    for earlier in filter(None, [report, xml]):
-        Path(earlier).unlink(missing_ok=True)
+    outputs.remove(".md")
+    if xml:
+        Path(xml).unlink(missing_ok=True)
     flags, listener = from_flags(options), progress_for(progress)
     if flags.stack is None:
         raise UsageError("Say what to check on: --torch V, --wheel FILE or --image REF.")
@@ -47,7 +50,7 @@ def check(
             lab.case(lab.experiments[0], flags),
             lab,
             flags,
-            CommandLine(()),
+            CommandLine(),
             listener.about(lab.name),
         )
         for lab in _labs_named(listed(labs) or _default_labs())
@@ -59,7 +62,7 @@ def check(
         f"{counts['absent']} did not, and {counts['inconclusive']} could not be decided."
     )
     torch = flags.stack.title
-    write_atomically(report, render("check.md.j2", torch=torch, reason=reason, labs=checked))
+    report = outputs.write(".md", render("check.md.j2", torch=torch, reason=reason, labs=checked))
     lines = {each.name: (each.verdict, _line(each)) for each in checked}
     if xml:
         write_atomically(Path(xml), junit.suite(f"torch {torch}", lines))

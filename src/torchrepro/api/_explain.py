@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 from torchrepro.api._results import ExplainResult, unanswered
@@ -12,7 +11,6 @@ from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.explain import explanation
 from torchrepro.explain.explanation import Explanation, PremiseError
-from torchrepro.files import write_atomically
 from torchrepro.history.along import (
     check_axis,
     diagnose_along,
@@ -26,6 +24,7 @@ from torchrepro.probing.request import Request
 from torchrepro.progress import Listener
 from torchrepro.report import explain_report
 from torchrepro.report.history_sentences import change_in_words
+from torchrepro.report.outputs import Outputs
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import ExplainOptions, Where
 from torchrepro.stacks.axes import Axis
@@ -68,13 +67,10 @@ def result_of(found: Explanation, patch_lines: list[str]) -> ExplainResult:
     )
 
 
-def save_patch(found: Explanation, folder: Path, name: str) -> list[str]:
+def save_patch(found: Explanation, outputs: Outputs) -> list[str]:
     """Returns the lines that tell the user."""
-    path = folder / f"{name}-{found.good}-onto-{found.bad}.diff".replace("/", "-")
-    if not found.patch:
-        return []
-    write_atomically(path, found.patch)
-    return [f"Patch: {path}"]
+    ending = f"-{found.good}-onto-{found.bad}.diff"
+    return [f"Patch: {outputs.write(ending, found.patch)}"] if found.patch else []
 
 
 def _explain(work: Work) -> ExplainResult:
@@ -83,7 +79,7 @@ def _explain(work: Work) -> ExplainResult:
     ends = [axis.index_of(each or "") for each in (settings.good, settings.bad)]
     link = axis.compare(*(axis.points[index].label for index in sorted(ends)))
     sides = replace(axis, points=[axis.points[index] for index in ends])
-    case, folder, prober = with_sides(work.case, *sides.points), work.folder(), work.prober
+    case, outputs, prober = with_sides(work.case, *sides.points), work.outputs(), work.prober
     diagnosis, sides = diagnose_along(prober, case, sides)
     if not gives_a_symptom(case, diagnosis):
         diagnosis = _by_its_failure(prober, case, diagnosis)
@@ -91,9 +87,10 @@ def _explain(work: Work) -> ExplainResult:
     found = explanation.explain(prober, diagnosis.request, good, bad, settings.budget)
     if not found.forward:
         found = replace(found, caused_by=_other_cause(prober, diagnosis.request, sides, found))
-    report = folder / f"{case.name}-explain.md"
-    write_atomically(report, explain_report.markdown(found, link, diagnosis, work.command))
-    lines = [found.patch.rstrip("\n") or link, *save_patch(found, folder, case.name)]
+    report = outputs.write(
+        "-explain.md", explain_report.markdown(found, link, diagnosis, work.command)
+    )
+    lines = [found.patch.rstrip("\n") or link, *save_patch(found, outputs)]
     result = result_of(found, [])
     return replace(
         result,

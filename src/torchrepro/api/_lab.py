@@ -8,7 +8,6 @@ from torchrepro.api._results import ExperimentResult, LabResult, kind_of
 from torchrepro.api._run_result import run_result
 from torchrepro.api._work import LAB_REPORTS, Work
 from torchrepro.errors import UnavailableError
-from torchrepro.files import write_atomically
 from torchrepro.labs.explained_edges import explain_edges
 from torchrepro.labs.findings import Finding, Status, cause_is_confirmed
 from torchrepro.labs.lab import Lab
@@ -16,6 +15,7 @@ from torchrepro.labs.running import LabRun
 from torchrepro.labs.timelines import measure_timelines
 from torchrepro.report import explain_report, index
 from torchrepro.report.lab_report import LabReport
+from torchrepro.report.outputs import Outputs
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks.catalogue import Release, releases, releases_between
 from torchrepro.text import count_of, one_line
@@ -24,6 +24,8 @@ from torchrepro.text import count_of, one_line
 def run_lab(work: Work) -> LabResult:
     lab, settings, folder = work.lab, work.case.settings, work.folder(LAB_REPORTS)
     assert lab
+    index.refuse_to_overwrite([lab], folder)
+    outputs = work.outputs(folder / "runs")
     span = releases_between(settings.first or releases()[0].version, settings.last)
     prober = replace(work.open_prober(lab.name, folder), fresh=True)
     assert prober.evidence
@@ -33,16 +35,15 @@ def run_lab(work: Work) -> LabResult:
         for finding in run.experiments(settings.only or ()):
             findings.append(finding)
             work.progress.note(_progress_line(finding))
-        is_measured = _measure(run, span, folder) if settings.timeline else True
+        is_measured = _measure(run, span, outputs) if settings.timeline else True
     finally:
         if findings:
             prober.evidence.compact()
             index.write_reports([lab], folder, work.progress)
     findings, report = [*map(run.judged_anew, findings)], folder / f"{lab.name}.md"
     if not LabReport(lab, prober.evidence.records()).agrees_with(findings):
-        report = folder / "runs" / f"{lab.name}.md"
         of_this_run = LabReport(lab, [], findings, str(work.command))
-        write_atomically(report, of_this_run.markdown(with_picture=False))
+        report = outputs.write(".md", of_this_run.markdown(with_picture=False))
     return replace(_result(work, findings, report, is_measured), runner=prober.runner.name)
 
 
@@ -73,7 +74,7 @@ def _pin_checkouts_without_a_timeline(flags: Settings, lab: Lab) -> Settings:
     return replace(flags, overlays=(*flags.overlays, *standing), moving=moving)
 
 
-def _measure(run: LabRun, span: list[Release], folder: Path) -> bool:
+def _measure(run: LabRun, span: list[Release], outputs: Outputs) -> bool:
     """Returns whether every point could be run."""
     progress, complete = run.prober.progress, True
     packages = {each.package for each in run.lab.manifest.timeline if each.package}
@@ -85,7 +86,7 @@ def _measure(run: LabRun, span: list[Release], folder: Path) -> bool:
         detail = one_line(history.detail(at), 100) if state != "absent" else ""
         progress.note(f"  {timeline.id:<20} {history.label(at):<8} {state} {detail}")
     for found in explain_edges(run, span):
-        patch = save_patch(found, folder / "runs", run.lab.name)
+        patch = save_patch(found, outputs)
         progress.note("\n".join([explain_report.sentence(found), *patch]))
     return complete
 

@@ -11,7 +11,6 @@ from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.files import write_atomically
 from torchrepro.progress import Listener
 from torchrepro.report import symptom_report
 from torchrepro.report.page import page_of_a_run
@@ -63,18 +62,16 @@ def _check_flags(work: Work) -> None:
 
 
 def _run(work: Work) -> RunResult:
-    case, folder = work.case, work.folder()
+    case, outputs = work.case, work.outputs()
     found = diagnose(work.prober, case)
     result = replace(run_result(case, found), cautions=found.remarks)
     lines = [*_hints(case, found), *found.remarks]
     if found.record is None:
         return replace(result, summary=work.summary([result.summary], *lines, *how_measured(found)))
-    # The page must not take the place of a bug report, which may lie in the same folder.
-    name = f"{case.name}-run" if case.issue else case.name
-    report, picture = folder / f"{name}.md", folder / f"{name}.svg"
+    ending, picture = "-run" if case.issue else "", None
     if plot := symptom_report.plot(found.request, found.samples):
-        write_atomically(picture, plot)
-    write_atomically(report, page_of_a_run(found, work.command, picture.name))
+        picture = outputs.write(f"{ending}.svg", plot).name
+    report = outputs.write(f"{ending}.md", page_of_a_run(found, work.command, picture))
     summary = work.summary([result.summary], *lines, f"Report: {report}")
     return replace(result, summary=summary, report=report)
 
@@ -86,6 +83,8 @@ def _hints(case: Case, found: Diagnosis) -> Iterator[str]:
     if is_reproduced and found.record and event(found.record.observation, "read"):
         yield "The values that the script read came from CPU kernels."
     if not found.record or found.has_a_symptom or found.was_compared or case.issue:
+        return
+    if found.record.observation.was_kept_waiting:
         return
     if found.record.observation.timed_out_after is not None:
         yield "If never ending is the bug, say so with --symptom hang or --good."

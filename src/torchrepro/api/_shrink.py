@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 from torchrepro.api._results import ShrinkResult, kind_of, unanswered
 from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.errors import UnavailableError
-from torchrepro.files import write_atomically
 from torchrepro.probing.prober import Result
 from torchrepro.progress import Listener
 from torchrepro.report import setups
@@ -20,6 +18,8 @@ from torchrepro.shrinking.good_release import stored_good_release
 from torchrepro.shrinking.shrinker import Shrunk
 from torchrepro.text import count_of
 from torchrepro.verdicts.judge import Verdict
+
+SHRUNK = "-shrunk.py"
 
 
 def shrink(
@@ -38,13 +38,8 @@ def shrink(
         return unanswered(ShrinkResult, error, "Nothing was shrunk. ")
 
 
-def save(shrunk: Shrunk, folder: Path, name: str) -> Path:
-    write_atomically(path := folder / f"{name}-shrunk.py", shrunk.script)
-    return path
-
-
 def _shrink(work: Work) -> ShrinkResult:
-    case, folder, prober = work.case, work.folder(), work.prober
+    case, outputs, prober = work.case, work.outputs(), work.prober
     found = diagnose(prober, replace(case, is_given_as_bad=case.issue is None))
     found.require_a_run()
     request, record, good = found.request, found.record, found.good_stack
@@ -56,7 +51,7 @@ def _shrink(work: Work) -> ShrinkResult:
     minutes = case.settings.minutes
     seconds = 60 * minutes if minutes else shrinker.DEFAULT_SECONDS
     shrunk = shrinker.shrink(prober, Criterion(request, record, good), seconds)
-    path, (on_bad, *on_good) = save(shrunk, folder, case.name), shrunk.confirmation
+    path, (on_bad, *on_good) = outputs.write(SHRUNK, shrunk.script), shrunk.confirmation
     assert on_bad.record
     reason = (
         f"Shrunk from {shrunk.lines_before} to {count_of(shrunk.lines, 'line')} in "

@@ -6,23 +6,26 @@ from pathlib import Path
 from typing import Unpack, overload
 
 from torchrepro.api import _bisect, _explain, _shrink
-from torchrepro.api._keywords import as_command, check_keywords
+from torchrepro.api._keywords import check_keywords
+from torchrepro.api._repeating import as_command
 from torchrepro.api._results import Edge, TriageResult, TriageSummary, kind_of, unanswered
 from torchrepro.api._targets import case_for, refuse_to_leave_the_container
 from torchrepro.api._work import Work, out_folder, together
-from torchrepro.errors import TorchreproError, UnavailableError, UsageError
-from torchrepro.files import write_atomically
+from torchrepro.errors import TorchreproError, UnavailableError, UsageError, as_internal_error
 from torchrepro.issues.issue import Issue
 from torchrepro.issues.reproducer import read_bug_report
+from torchrepro.probing.executors.executor import NotWantedError
 from torchrepro.progress import Listener, Progress, progress_for
 from torchrepro.report import triage_report, understood
+from torchrepro.report.outputs import Outputs
 from torchrepro.settings.flags import from_flags
 from torchrepro.settings.options import TriageOptions, Where
 from torchrepro.stacks.catalogue import releases_between
 from torchrepro.text import count_of
-from torchrepro.triage.steps import Triage, run_triage
+from torchrepro.triage.steps import NOT_YET, Triage, run_triage
 
-_SUMMARY = "triage.md"
+_COMMENT, _UNFINISHED = "-triage.md", "-triage-unfinished.md"
+_TABLE_HEADING = "| Report | Verdict | torch | Appeared |"
 
 
 @overload
@@ -44,8 +47,8 @@ def triage(
 
     def work_on(target: Where, issue: Issue, progress: Progress) -> Work:
         case, _ = case_for(issue, flags, progress)
-        command = as_command("triage", TriageOptions, target, (), options)
-        return Work(case, None, flags, command, progress)
+        command = as_command("triage", TriageOptions, target, options, case, is_a_lab=False)
+        return Work(case, None, flags, command, progress, target)
 
     if isinstance(reports, str | Path):
         try:
@@ -55,7 +58,8 @@ def triage(
     if not reports:
         raise UsageError("There is no report to triage. Give a file or an issue's URL.")
     results = _several([*dict.fromkeys(map(str, reports))], work_on, flags.jobs, listener)
-    return _summary(results, out_folder(flags.out) / _SUMMARY)
+    sources = "\n".join(sorted(map(str, reports)))
+    return _summary(results, Outputs(out_folder(flags.out), "triage", sources, _TABLE_HEADING))
 
 
 def _several(
@@ -72,19 +76,24 @@ def _several(
             issue = read_bug_report(target, progress)
             name = _untaken(issue.name, [each.case.name for each in works.values()])
             works[target] = work_on(target, replace(issue, name=name), progress.about(name))
-        except TorchreproError as error:
-            progress.note(str(error))
-            results[target] = _failed(target, error)
-    target_of = {work.case.name: target for target, work in works.items()}
+        except Exception as error:
+            progress.note(str(failure := _as_a_failure(error)))
+            results[target] = _failed(target, failure)
 
     def answer(work: Work) -> TriageResult:
         try:
             return _answer(work)
-        except TorchreproError as error:
-            return _failed(target_of[work.case.name], error)
+        except NotWantedError:
+            raise
+        except Exception as error:
+            return _failed(str(work.target), _as_a_failure(error))
 
     results |= zip(works, together([*works.values()], answer, jobs), strict=True)
     return [results[target] for target in targets]
+
+
+def _as_a_failure(error: Exception) -> TorchreproError:
+    return error if isinstance(error, TorchreproError) else as_internal_error(error)
 
 
 def _answer(work: Work) -> TriageResult:
@@ -92,26 +101,31 @@ def _answer(work: Work) -> TriageResult:
 
 
 def _triage(work: Work) -> TriageResult:
-    case, path = work.case, work.folder() / f"{work.case.name}-triage.md"
+    case, outputs = work.case, work.outputs()
     assert case.issue
     # The comment is written after each step, so that an interrupt leaves what was found.
+    earlier = outputs.read(_COMMENT)
+    so_far = _COMMENT if not earlier or NOT_YET in earlier else _UNFINISHED
     for found in run_triage(work.prober, case, case.issue):
-        write_atomically(path, triage_report.markdown(found, work.command, case.settings.cautions))
+        text = triage_report.markdown(found, work.command, case.settings.cautions)
+        path = outputs.write(so_far if NOT_YET in found.not_reached.values() else _COMMENT, text)
+    outputs.remove(_UNFINISHED)
+    if not found.shrunk and outputs.read(_shrink.SHRUNK) in earlier:  # it was that comment's
+        outputs.remove(_shrink.SHRUNK)
     return _result_of(work, found, path)
 
 
 def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
-    diagnosis, folder, name, shrunk = found.diagnosis, comment.parent, work.case.name, found.shrunk
+    diagnosis, outputs, shrunk = found.diagnosis, work.outputs(), found.shrunk
     record, verdict = diagnosis.record, diagnosis.verdict
     releases = _bisect.result_of(found.history) if found.history else None
     explanations = [
-        _explain.result_of(each, _explain.save_patch(each, folder, name))
-        for each in found.explanations
+        _explain.result_of(each, _explain.save_patch(each, outputs)) for each in found.explanations
     ]
     cautions = triage_report.cautions(found)
     lines = [*cautions, *(f"Not reached. {each}" for each in triage_report.not_reached(found))]
     if shrunk:
-        path = _shrink.save(shrunk, folder, name)
+        path = outputs.write(_shrink.SHRUNK, shrunk.script)
         lines.append(f"Smallest script, {count_of(shrunk.lines, 'line')}: {path}")
     return TriageResult(
         reason=diagnosis.judgement.reason,
@@ -148,7 +162,7 @@ def _untaken(name: str, taken: Sequence[str]) -> str:
     return next(each for each in names if each not in taken)
 
 
-def _summary(results: Sequence[TriageResult], path: Path) -> TriageSummary:
+def _summary(results: Sequence[TriageResult], outputs: Outputs) -> TriageSummary:
     def row(each: TriageResult) -> list[str]:
         how = f"{each.runner}, {each.gpu}" if each.gpu else "not run"
         still = "still there" if each.newest == "reproduced" else ""
@@ -157,7 +171,7 @@ def _summary(results: Sequence[TriageResult], path: Path) -> TriageSummary:
         return [source, each.verdict, each.torch or "", *edges, how, each.reason]
 
     table = triage_report.summary_table([*map(row, results)])
-    write_atomically(path, table)
+    path = outputs.write(".md", table)
     comments = [f"Comment: {each.report}" for each in results if each.report]
     codes = [each.exit_code for each in results]
     seen = sum(each.verdict == "reproduced" for each in results)

@@ -8,15 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from torchrepro.api._keywords import as_command, check_keywords
+from torchrepro.api._keywords import check_keywords
+from torchrepro.api._repeating import as_command
 from torchrepro.api._results import AnyAnswer
 from torchrepro.api._targets import case_for
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.storage import SUFFIX, Evidence
+from torchrepro.issues.issue import is_url
 from torchrepro.labs.lab import Lab, is_shipped
 from torchrepro.probing.prober import DEFAULT_TIMEOUT, Prober
 from torchrepro.progress import Listener, Progress, progress_for
-from torchrepro.report.page import CommandLine
+from torchrepro.report.command_line import CommandLine
+from torchrepro.report.outputs import Outputs
+from torchrepro.reproducers.kinds import file_of
 from torchrepro.settings.case import Case
 from torchrepro.settings.execution import open_executor
 from torchrepro.settings.flags import from_flags
@@ -39,6 +43,7 @@ class Work:
     flags: Settings  # a lab merges them anew for each of its experiments
     command: CommandLine
     progress: Progress
+    target: Where = ""  # as it was given
     closing: ExitStack = field(default_factory=ExitStack)  # of the probes that it has started
 
     def answer(
@@ -60,6 +65,13 @@ class Work:
 
     def folder(self, default: Path = OTHER_REPORTS) -> Path:
         return out_folder(self.flags.out, default)
+
+    def outputs(self, folder: Path | None = None) -> Outputs:
+        """For the files that are written about its case."""
+        source = self.lab.folder if self.lab else source_of(self.target)
+        stem = self.command.target.partition("::")[0].removesuffix("py")  # a notebook's too
+        typed = f"```sh\ntorchrepro {self.command.command} {stem}"
+        return Outputs(folder or self.folder(), self.case.name, source, typed)
 
     def open_prober(self, name: str, folder: Path) -> Prober:
         settings, store = self.case.settings, Store.from_environment(self.progress)
@@ -132,7 +144,12 @@ def open_work(
     check_keywords(declared, options)
     flags, listener = from_flags(options, args, searching=searching), progress_for(progress)
     case, lab = case_for(target, flags, listener)
-    return Work(case, lab, flags, as_command(command, declared, target, args, options), listener)
+    typed = as_command(command, declared, target, options, case, is_a_lab=bool(lab))
+    return Work(case, lab, flags, typed, listener, target)
+
+
+def source_of(target: Where) -> Path | str:
+    return str(target) if is_url(target) else file_of(target)
 
 
 def out_folder(given: Where | None, default: Path = OTHER_REPORTS) -> Path:

@@ -197,11 +197,16 @@ def build(
 
 
 @app.command()
-def doctor(json: Json = False) -> None:
+def doctor(
+    json: Json = False,
+    verify: Annotated[
+        bool, Option("--verify", help="Also check every file in the store against its hash.")
+    ] = False,
+) -> None:
     """Say which runners and GPU modes work here, and how to get the others."""
     from torchrepro.cli import listing
 
-    raise typer.Exit(listing.show_checks(json))
+    raise typer.Exit(listing.show_checks(json, verify=verify))
 
 
 @cache.callback(invoke_without_command=True)

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import asdict
 
 from torchrepro.cli.terminal import TerminalProgress
-from torchrepro.doctor.checks import check_machine
+from torchrepro.doctor.checks import check_hashes, check_machine
 from torchrepro.errors import UsageError
 from torchrepro.labs.lab import lab_folders
 from torchrepro.labs.manifest import FILENAME, read_manifest
@@ -79,12 +79,15 @@ def prune_store(limit: str | None) -> None:
     print(f"{format_size(left)} left{', all of it in use' if left > target else ''}.")
 
 
-def show_checks(as_json: bool) -> int:
+def show_checks(as_json: bool, *, verify: bool) -> int:
     """Returns the exit code."""
-    checks = check_machine(Store.from_environment(TerminalProgress()))
+    store = Store.from_environment(TerminalProgress())
+    hashes = [check_hashes(store)] if verify else []
+    checks = [*check_machine(store), *hashes]
     if as_json:
         print(json.dumps({"schema": 1, "checks": [asdict(check) for check in checks]}))
     else:
         for check in checks:
             print(f"{check.name:<15} {'yes' if check.works else 'no':<4} {check.detail}")
-    return 0 if any(check.works for check in checks if check.name.startswith("runner")) else 125
+    can_run = any(check.works for check in checks if check.name.startswith("runner"))
+    return 0 if can_run and all(check.works for check in hashes) else 125

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from torchrepro.issues.issue import Issue, is_issue
 from torchrepro.issues.reproducer import reproducer_of
 from torchrepro.issues.understanding import read_issue
@@ -22,7 +24,7 @@ from torchrepro.settings.from_issue import (
     python_for,
     releases_to_try,
 )
-from torchrepro.settings.listed import from_requirements, read_requirements
+from torchrepro.settings.listed import from_requirements, read_requirements, torch_pin
 from torchrepro.settings.options import NewOptions, listed
 from torchrepro.settings.parsing import taken_as_pypis, torch_allowed_by
 from torchrepro.settings.settings import Origin, Settings, merge
@@ -45,8 +47,11 @@ def new_lab(
         script = load_reproducer(Path(source), invocation)
         test = str(Path(source)).removeprefix(str(file_of(source))).removeprefix("::")
     requirements = read_requirements(flags, script.installs)
-    pinned = requirements.torch and torch_allowed_by(requirements.torch)
-    requirements.torch = pinned and f"=={find_release(pinned).version}"
+    pin = torch_pin(requirements, flags.python)
+    pinned = pin and torch_allowed_by(pin)
+    requirements.torch_pins = (
+        [Requirement(f"torch=={find_release(pinned).version}")] if pinned else []
+    )
     layers: dict[Origin, Settings] = {
         "inferred": Settings(stack=StackSpec(releases()[-1])),
         "listed": from_requirements(requirements, flags),
@@ -59,6 +64,8 @@ def new_lab(
     cautions = [*settings.cautions, *taken_as_pypis(typed or pinned or "")]
     if mounts := " ".join(f"--mount {each}" for each in listed(options.get("mount"))):
         cautions.append(f"A lab shows only its own folder. Run it with {mounts}.")
+    if secrets := " ".join(f"--env {name}" for name in script.secrets.values()):
+        cautions.append(f"A lab stores no secret. Run it with {secrets}.")
     for caution in cautions:
         progress.note(caution)
     is_ready = settings.match or settings.good or settings.hangs_after

@@ -11,10 +11,11 @@ from torchrepro.errors import UnavailableError
 from torchrepro.gpus.cards import chosen_cards
 from torchrepro.gpus.modes import layer_folder
 from torchrepro.runners.choice import docker_runner, local_runner
-from torchrepro.runners.protocol import Job
+from torchrepro.runners.protocol import WITHOUT_LIMITS, Job
 from torchrepro.stacks.catalogue import releases
 from torchrepro.stacks.sources.host import find_host_python
 from torchrepro.stacks.store import Store, total_size
+from torchrepro.text import count_of
 from torchrepro.units import format_size
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ def check_machine(store: Store) -> list[Check]:
         machine = docker().run(Job(["uname", "-m"], {}), _SECONDS).decode().strip()
         if machine != "x86_64":
             raise UnavailableError(f"The base image is {machine}. Use a linux/amd64 one.")
-        return "A locked-down linux/amd64 container ran."
+        unlimited = "" if docker().enforces_limits else f" {WITHOUT_LIMITS}"
+        return f"A locked-down linux/amd64 container ran.{unlimited}"
 
     def local() -> str:
         local_runner()
@@ -97,6 +99,14 @@ def check_machine(store: Store) -> list[Check]:
         _check("stack host", host),
         _check("store", disk),
     ]
+
+
+def check_hashes(store: Store) -> Check:
+    changes = store.verify()
+    if changed := [f"in {title}, {change}" for title, change in changes.items() if change]:
+        step = "Each is installed again when it is next needed; repeat its runs with --fresh."
+        return Check("store hashes", False, f"Changed: {'; '.join(changed)}. {step}")
+    return Check("store hashes", True, f"{count_of(len(changes), 'layer')} read, and none changed.")
 
 
 def _gpu_host_checks(trial: Check) -> list[Check]:

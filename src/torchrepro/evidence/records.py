@@ -258,6 +258,7 @@ class Observation(Stored):
     seconds: float = 0
     # Format 1 has none of the following.
     hung_after_error: bool = False
+    waited_for_a_core: float = 0  # seconds, of a run that met its time limit
     children: tuple[Child, ...] = ()
     caught: tuple[Raised, ...] = ()  # by the script's own code, and seemingly a failure to it
     missing: tuple[Missing, ...] = ()
@@ -277,6 +278,11 @@ class Observation(Stored):
     cost: Cost | None = None
     imported_torch: bool = False
     stall: Stall | None = None
+
+    @property
+    def was_kept_waiting(self) -> bool:
+        """So long that it might have ended in time on an idle machine."""
+        return self.waited_for_a_core > (self.timed_out_after or 0) / 4
 
 
 class Record(Stored):

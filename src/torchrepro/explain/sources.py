@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from warnings import catch_warnings
+
+from torchrepro.source.syntax import syntax_tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Import = ast.Import | ast.ImportFrom
@@ -141,8 +142,7 @@ class Tree:
 
 def parse(text: str) -> ast.Module | None:
     try:
-        with catch_warnings(action="ignore"):
-            return ast.parse(text)
+        return syntax_tree(text)
     except (SyntaxError, ValueError):
         return None
 

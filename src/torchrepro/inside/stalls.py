@@ -6,15 +6,18 @@ by appending its threads' stacks to one file.
 
 import os
 import re
+import runpy
 import signal
 import time
 from contextlib import suppress
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict
+
+_core_waits = runpy.run_path(os.path.join(os.path.dirname(__file__), "core_waits.py"))
+_read, descendants = _core_waits["read"], _core_waits["descendants"]
 
 STACK_SIGNAL = signal.SIGRTMIN + 7  # as in startup/torchrepro_meter.py
 _LOOKS = 3  # within the patience. All of them must find the script at its own work.
 _LEAST_SHARE = 0.2  # of the wall clock that counts, so that a swamped machine still gives a verdict
-_MOST_PROCESSES = 32
 _MOST_BYTES = 16 * 1024  # of one process's stacks
 _EXCUSES = {
     "importing": r"<frozen importlib",
@@ -26,33 +29,8 @@ _EXCUSES = {
 }
 
 
-def _read(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return file.read().decode("utf-8", "replace")
-    return ""
-
-
-def descendants() -> List[int]:
-    parents = {}
-    for entry in filter(str.isdigit, os.listdir("/proc")):
-        fields = _read("/proc/{}/stat".format(entry)).rpartition(")")[2].split()
-        if fields and fields[0] != "Z":
-            parents[int(entry)] = int(fields[1])
-    found = [os.getpid()]
-    for pid in found:
-        found += sorted(child for child, parent in parents.items() if parent == pid)
-    return found[1 : _MOST_PROCESSES + 1]
-
-
 def _waits() -> Dict[str, float]:
-    """By thread: the seconds for which it could have run, had the machine had a core free."""
-    waits = {}
-    for pid in descendants():
-        with suppress(OSError, IndexError):
-            for thread in os.listdir("/proc/{}/task".format(pid)):
-                counters = _read("/proc/{}/task/{}/schedstat".format(pid, thread))
-                waits[thread] = int(counters.split()[1]) / 1e9
-    return waits
+    return {thread: times[1] for thread, times in _core_waits["thread_times"]().items()}
 
 
 class StallWatch:

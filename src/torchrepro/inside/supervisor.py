@@ -10,6 +10,7 @@ import fcntl
 import itertools
 import json
 import os
+import re
 import resource
 import runpy
 import select
@@ -26,6 +27,7 @@ from typing import Any, Dict, Iterable, List, Optional, Set
 KEPT_BYTES = 64 * 1024  # at each end of the output
 _REPORT_BYTES = 1024 * 1024
 _SECONDS_AFTER_AN_ERROR = 5  # for threads and exit handlers, before the script counts as hung
+_SECONDS_TO_END_LATE = 30  # past the time limit, for a script that has raised on a busy machine
 _SECONDS_FOR_ORPHANS = 3  # to finish, once the script has
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
@@ -189,44 +191,66 @@ def await_orphans(pipes: List[int], log: CappedLog, notes: str) -> List[Dict[str
     return list(orphans.values())
 
 
+def beside_us(name: str) -> Dict[str, Any]:
+    """Python is isolated here, so it imports nothing from our folder."""
+    return runpy.run_path(os.path.join(os.path.dirname(__file__), name))
+
+
 def collect(
     script: "subprocess.Popen[bytes]",
     log: CappedLog,
-    limit: float,
-    lock: str,
-    reports: Optional[Dict[str, str]] = None,
-    orphans: Optional[List[Dict[str, Any]]] = None,
-    stalls: Any = None,
-) -> bool:
-    """Gather output until the script ends. Returns whether it had to be stopped."""
+    job: Dict[str, Any],
+    reports: Dict[str, str],
+    orphans: List[Dict[str, Any]],
+    stalls: Any,
+) -> Dict[str, Any]:
+    """Gather output until the script ends. Returns whether it had to be stopped, and why."""
     assert script.stdout
     caller_gone = threading.Event()
-    watch_caller(lock, caller_gone)
+    watch_caller(job["lock"], caller_gone)
     signal.signal(signal.SIGINT, lambda number, frame: caller_gone.set())
-    deadline, pipes = time.monotonic() + limit, [script.stdout.fileno()]
+    deadline, pipes = time.monotonic() + job["timeout"], [script.stdout.fileno()]
+    clock, has_hung = beside_us("core_waits.py")["OwnClock"](), False
+    raised_at: Optional[float] = None
     while script.poll() is None and time.monotonic() < deadline and not caller_gone.is_set():
         gather(pipes, log)
-        if reports and has_raised(reports):
-            deadline = min(deadline, time.monotonic() + _SECONDS_AFTER_AN_ERROR)
-        if stalls and stalls.has_stalled():
+        clock.tick()
+        if raised_at is None and has_raised(reports):
+            clock.tick(0)
+            raised_at = clock.seconds
+            deadline += _SECONDS_TO_END_LATE
+        has_hung = raised_at is not None and clock.seconds - raised_at >= _SECONDS_AFTER_AN_ERROR
+        if has_hung or (stalls and stalls.has_stalled()):
             break
     if stalls and script.poll() is None and not caller_gone.is_set():
         stalls.take_last_look()
     stopped = script.poll() is None
     script.kill()
-    if script.wait() == 0 and reports and orphans is not None:
+    if script.wait() == 0:
         orphans += await_orphans(pipes, log, reports["notes"])
     end_descendants()
     for chunk in iter(lambda: os.read(pipes[0], KEPT_BYTES) if pipes else b"", b""):
         log.add(chunk)
-    return stopped
+    return {"timed_out": stopped, "hung": stopped and has_hung, "waited": round(clock.waited, 1)}
+
+
+def torch_on_the_path(folders: Iterable[str]) -> str:
+    """The version that an import would find, for a script that died before it could say."""
+    for folder in folders:
+        if os.path.isfile(os.path.join(folder, "torch", "__init__.py")):
+            with suppress(OSError), open(os.path.join(folder, "torch", "version.py"), "rb") as file:
+                found = re.search(rb"(?m)^__version__ = .([\w.+]+)", file.read(4096))
+                return found.group(1).decode() if found else ""
+            return ""
+    return ""
 
 
 def stall_watch(watch: Dict[str, Any], notes: str, work: str) -> Any:
     if not watch.get("patience"):
         return None
-    stalls = runpy.run_path(os.path.join(os.path.dirname(__file__), "stalls.py"))
-    return stalls["StallWatch"](watch["patience"], notes + ".stacks", work, command_of)
+    return beside_us("stalls.py")["StallWatch"](
+        watch["patience"], notes + ".stacks", work, command_of
+    )
 
 
 def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
@@ -254,6 +278,7 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         # Threads that spin while they wait make a busy machine many times slower, and unevenly.
         env.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
+    torch = torch_on_the_path([work, *env.get("PYTHONPATH", "").split(":")])
     log, started, kills_before = CappedLog(), time.monotonic(), oom_kills()
     script = subprocess.Popen(
         [sys.executable, *job.get("launcher", ()), os.path.join(work, job["script"]), *job["args"]],
@@ -265,14 +290,16 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         start_new_session=True,
     )
     orphans: List[Dict[str, Any]] = []
-    stopped = collect(script, log, job["timeout"], job["lock"], reports, orphans, stalls)
+    end = collect(script, log, job, reports, orphans, stalls)
+    stopped = end["timed_out"]
     death: Optional[int] = -script.returncode if script.returncode < 0 and not stopped else None
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     at_exit = {} if given is None else checksums(job["scratch"], work, reports.values())
     return {
         "exit_code": script.returncode if script.returncode >= 0 else None,
         "signal": death,
-        "timed_out": stopped,
+        **end,
+        "torch": torch if death else "",
         # Outside a container the counter is the whole machine's.
         "out_of_memory": (script.returncode != 0 or os.getpid() == 1)
         and oom_kills() > kills_before,

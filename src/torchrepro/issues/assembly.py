@@ -21,7 +21,6 @@ from torchrepro.source.names import (
 from torchrepro.source.references import references
 from torchrepro.source.syntax import tree_of
 
-_MOST_BLOCKS = 40
 _FILE_NAME = re.compile(r"\b(\w+)\.py\b")
 _OWN_RANK = re.compile(r"init_process_group\([^)]*\brank ?= ?(\d)\b")
 _TO_REPRODUCE = re.compile(r"repro|minimal|minified|\bm[wr]e\b|code (example|sample)", re.I)
@@ -29,7 +28,7 @@ _AN_ASIDE = re.compile(r"addition|context|cause|analysis|environment|version|exp
 _LIBRARY_SOURCE = re.compile(r"\btorch/\S+\.py|source code|generated (code|kernel)|the graph", re.I)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Piece:
     position: int  # among the passages
     passage: Passage
@@ -93,7 +92,7 @@ class Assembly:
 
 def assemble(blocks: Sequence[Piece], quoted: str) -> Assembly | None:
     """`quoted` is all that the report pasted as output, where a traceback quotes the script."""
-    pieces = [each for each in blocks if each.code or each.snippet.broken][:_MOST_BLOCKS]
+    pieces = [each for each in blocks if each.code or each.snippet.broken]
     imported = set[str]().union(*(each.modules for each in pieces)) - USUAL_IMPORTS.keys()
     modules = {
         f"{name}.py": each for each in pieces for name in each.file_names & imported - each.modules
@@ -151,27 +150,24 @@ def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
 
 
 def _goes_on(steps: Sequence[Piece], piece: Piece) -> bool:
-    so_far = "\n".join(each.code for each in steps)
     defined = set[str]().union(*(each.defines for each in steps))
-    is_unfinished = _only_prepares(so_far)
+    is_unfinished = all(_only_prepares(each.code) for each in steps)
     if any(re.search(r"Error\b", each.snippet.output) for each in steps):
         return False  # the script has ended there
     if piece.lacks:
         is_an_aside = _AN_ASIDE.search(piece.passage.heading) and not is_unfinished
         is_elsewhere = piece.passage.heading != steps[-1].passage.heading
-        return piece.lacks <= defined | _elsewhere(so_far) and not (is_an_aside and is_elsewhere)
-    written = references(so_far.encode()).outputs
+        # What the steps lack themselves does not set a later block apart from them.
+        return piece.lacks <= defined.union(*(each.lacks for each in steps)) and not (
+            is_an_aside and is_elsewhere
+        )
+    written = set[str]().union(*(references(each.code.encode()).outputs for each in steps))
     if written & references(piece.code.encode()).strings - references(piece.code.encode()).outputs:
         return True
     own = {name for name in piece.defines & defined if name not in USUAL_IMPORTS}
     starts_anew = "torch" in piece.modules and any("torch" in each.modules for each in steps)
     is_a_step = piece.passage.heading == steps[-1].passage.heading and not starts_anew
     return not own and (is_unfinished or is_a_step)
-
-
-def _elsewhere(code: str) -> set[str]:
-    """What the code itself lacks, and so does not set a later block apart from it."""
-    return {*undefined_names(code)}
 
 
 def _only_prepares(code: str) -> bool:
@@ -206,9 +202,11 @@ def _completed(chain: Sequence[Piece], pieces: Sequence[Piece]) -> str:
     code = "\n".join(each.code for each in chain)
     earlier = [each for each in reversed(pieces) if each.position < chain[0].position]
     later = [each for each in pieces if each.position > chain[0].position and each not in chain]
+    lacking = {*undefined_names(code)}
     for other in [*earlier, *later]:
-        if wanted := {*undefined_names(code)} & other.defines:
+        if wanted := lacking & other.defines:
             code = f"{_defining(other, wanted)}\n{code}"
+            lacking = {*undefined_names(code)}
     return code
 
 

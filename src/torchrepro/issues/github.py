@@ -14,6 +14,7 @@ from torchrepro import __version__
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.issues.origin import SIZE_LIMIT, IssueText
 from torchrepro.progress import Progress
+from torchrepro.stacks.network import ca_bundle, proxies
 from torchrepro.text import one_line
 
 if TYPE_CHECKING:
@@ -119,10 +120,10 @@ def _following_redirects(address: str, token: str) -> _Answer:
 def _ask(address: str, token: str) -> _Answer:
     import requests
 
+    # No version of the API is named: each ends one day, and all have the three fields that we read.
     headers = {
         "Accept": "application/vnd.github+json",
         "User-Agent": f"torchrepro/{__version__}",
-        "X-GitHub-Api-Version": "2022-11-28",
     }
 
     def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -139,6 +140,8 @@ def _ask(address: str, token: str) -> _Answer:
             timeout=_SECONDS_TO_ANSWER,
             allow_redirects=False,
             stream=True,
+            verify=ca_bundle() or True,
+            proxies=proxies(),
         ) as response:
             for chunk in response.iter_content(65_536):
                 if len(data := data + chunk) > _ANSWER_LIMIT:
@@ -179,7 +182,9 @@ def _refusal(answer: _Answer, page: str, wait: float | None, *, has_token: bool)
         step = "that the token may read it" if has_token else "set GITHUB_TOKEN if it is private"
         return UsageError(f"GitHub has no issue {page}. Check the URL, and {step}.")
     if answer.status == 410:
-        return UsageError(f"{page} was deleted, or its repository has no issues. Check the URL.")
+        return UsageError(
+            f"{page} was deleted, or its repository has no issues ({answer.message}). Check it."
+        )
     if answer.status in (403, 429) and wait is not None:
         step = "" if has_token else ", or set GITHUB_TOKEN for a higher limit"
         return UnavailableError(

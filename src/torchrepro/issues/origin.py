@@ -31,6 +31,6 @@ def text_of_file(path: Path) -> IssueText:
         raise UsageError(
             f"{path} is too large: a report may have {format_size(SIZE_LIMIT)}. Cut its logs."
         )
-    if "\0" in (text := decoded(data)):
+    if "\0" in (text := decoded(data, path)):
         raise UsageError(f"{path} is not text. Give the report's markdown.")
-    return IssueText(path.stem, text.removeprefix("\ufeff"), str(path))
+    return IssueText(path.stem, text, str(path))

@@ -4,9 +4,11 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from torchrepro.issues.statements import MOST_LINES, end_of_statement, is_code
+from torchrepro.issues.limits import MOST_LEVELS, MOST_LINES, MOST_PIECES, PastALimitError
+from torchrepro.issues.statements import end_of_statement, is_code
 from torchrepro.source.pasted import ODD_SPACES
 from torchrepro.text import printable
 
@@ -15,8 +17,8 @@ if TYPE_CHECKING:
 
 _COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
 _PRE = re.compile(
-    r"<pre[^<>]*>\s*(?:<code[^<>]*>)?((?:(?!<pre).)*?)(?:</code>\s*)?</pre>"
-    r"|<code>([^<\n]*\n(?:(?!<code).)*?)</code>",
+    r"<pre[^<>]*+>\s*+(?:<code[^<>]*+>)?((?:(?!<pre).)*?)(?:</code>\s*+)?</pre>"
+    r"|<code>([^<\n]*+\n(?:(?!<code).)*?)</code>",
     re.DOTALL | re.IGNORECASE,
 )
 _TAG = re.compile(r"</?(?:details|summary|p|br|b|i|em|strong|div|h\d)\b[^<>]*>", re.IGNORECASE)
@@ -30,7 +32,8 @@ _LOOSE_START = re.compile(
     r"( {0,3})`{0,2}(>>> |In \[\d*\]: |import [\w.]+( as \w+|[,;].*)? *$|from [\w.]+ import "
     r"|class \w+.*: *$|def \w+\(|@torch\.|(\w+(, \w+)* *= *)?(torch|nn|np|F)\.[\w.]+\(.*\)`* *$)"
 )
-_MOST_LOOSE_STARTS = 50
+_SET_ASIDE = re.compile(r"\uffff(\d+)\s*")  # `printable` leaves no such character
+_LONGEST_SENTENCE = 1000
 _PROMPT = re.compile(r">>> |In \[\d*\]: ")
 _LABEL = re.compile(r"(?:\*\*|__)([^*\n]{3,60})(?:\*\*|__):?")
 
@@ -46,18 +49,20 @@ class Passage:
 
 
 def passages_of(markdown: str) -> list[Passage]:
-    text = _with_plain_fences(printable(markdown).translate(ODD_SPACES))
+    text, set_aside = _with_valid_code_set_aside(markdown)
+    text = _with_plain_fences(text)
     tokens = _parse(text)
     if (fenced := _with_loose_code_fenced(text, tokens)) != text:
         tokens = _parse(fenced)
     passages: list[Passage] = []
     heading = lead = ""
     for before, token in zip([None, *tokens], tokens, strict=False):
+        content = _SET_ASIDE.sub(lambda found: set_aside[int(found[1])], token.content)
         if token.type in ("fence", "code_block"):
             language = "".join(token.info.lower().split()[:1])
-            passages.append(Passage(token.content, True, language, heading, lead))
+            passages.append(Passage(content, True, language, heading, lead))
             lead = ""
-        elif token.type == "inline" and (words := _TAG.sub("", token.content).strip()):
+        elif token.type == "inline" and (words := _TAG.sub("", content).strip()):
             is_heading = before is not None and before.type == "heading_open"
             is_title = is_heading and not passages
             label = _LABEL.fullmatch(words.partition("\n")[0])
@@ -72,14 +77,37 @@ def sentences_of(text: str) -> list[str]:
     pieces = re.split(
         r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`(]|numpy|torch)|\n(?![a-z])", text
     )
-    return [" ".join(piece[:1000].split()) for piece in pieces if piece.strip()]
+    parts = (
+        piece[start : start + _LONGEST_SENTENCE]
+        for piece in pieces
+        for start in range(0, len(piece), _LONGEST_SENTENCE)
+    )
+    return [" ".join(part.split()) for part in parts if part.strip()]
 
 
 def _parse(text: str) -> list["Token"]:
     from markdown_it import MarkdownIt
 
     # Without HTML, a fence just under <details> is still a fence. Only blocks are needed.
-    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join"]).parse(text)
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": MOST_LEVELS + 1})
+    tokens = parser.disable(["inline", "text_join", "reference"]).parse(text)
+    if any(token.level >= MOST_LEVELS for token in tokens):  # the parser drops all that follows
+        raise PastALimitError(f"has lists or quotes nested over {MOST_LEVELS // 2} deep")
+    return tokens
+
+
+def _with_valid_code_set_aside(markdown: str) -> tuple[str, list[str]]:
+    """A number stands for each fenced block that is Python, so that no mending reaches it."""
+    lines, set_aside = re.split(r"\r\n?|\n", markdown), list[str]()
+    shown = [printable(line).translate(ODD_SPACES) for line in lines]
+    for token in _parse(markdown):
+        if token.type == "fence" and token.map and is_code(token.content):
+            opening, length = token.map[0], token.content.rstrip("\n").count("\n") + 1
+            margin = re.sub(r"[^>\s]", " ", lines[opening].partition(token.markup)[0])
+            body = [f"{margin}\uffff{len(set_aside)}", *[margin] * (length - 1)]
+            shown[opening + 1 : opening + 1 + length] = body
+            set_aside.append(token.content.rstrip("\n") + "\n")
+    return "\n".join(shown), set_aside
 
 
 def _with_plain_fences(text: str) -> str:
@@ -105,22 +133,24 @@ def _with_loose_code_fenced(text: str, tokens: Sequence["Token"]) -> str:
     lines = text.split("\n")
     spans = [each.map for each in tokens if each.type == "fence" and each.map]
     taken = {index for first, end in spans for index in range(first, end)}
-    for first, end, margin in reversed([*_loose_code(lines[:MOST_LINES], taken)]):
+    for first, end, margin in reversed([*_loose_code(lines, taken)]):
         body = [line.removeprefix(margin).strip("`") for line in lines[first:end]]
         lines[first:end] = ["", "````python", *body, "````"]
     return "\n".join(lines)
 
 
 def _loose_code(lines: Sequence[str], fenced: set[int]) -> Iterator[tuple[int, int, str]]:
-    index, starts_left = 0, _MOST_LOOSE_STARTS
-    while index < len(lines) and starts_left:
+    index, starts = 0, 0
+    while index < len(lines):
         start = index not in fenced and _LOOSE_START.match(lines[index][:500])
         if not start:
             index += 1
             continue
-        starts_left -= 1
-        stop = min((each for each in fenced if each > index), default=len(lines))
-        rest = [line.removeprefix(start[1]).strip("`") for line in lines[index:stop]]
+        if (starts := starts + 1) > MOST_PIECES:
+            raise PastALimitError(f"has over {MOST_PIECES} pieces of code")
+        ahead = range(index, min(len(lines), index + MOST_LINES + 1))
+        unfenced = takewhile(lambda each: each not in fenced, ahead)
+        rest = [lines[each].removeprefix(start[1]).strip("`") for each in unfenced]
         length = _length_of_session(rest) if _PROMPT.match(rest[0]) else _length_of_code(rest)
         if length:
             yield index, index + length, start[1]

@@ -1,17 +1,20 @@
 """One block of a report, taken apart into Python, shell commands and what they printed."""
 
 import ast
+import builtins
 import re
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from torchrepro.issues.statements import MOST_LINES, end_of_statement, is_code, looks_like_code
+from torchrepro.issues.statements import acts, end_of_statement, is_code, looks_like_code
+from torchrepro.source.names import bound_names, used_names
 from torchrepro.source.pasted import wrap_expression
-from torchrepro.source.syntax import parsed, tree_of
+from torchrepro.source.syntax import parsed, syntax_tree, text_of, tree_of
 
 _OTHER_LANGUAGES = re.compile(r"c|cc|cpp|c\+\+|cuda|cmake|diff|patch|java|json|toml|dockerfile")
 _PROMPT = re.compile(r" *(?:>>>|In ?\[[\d ]*\]:|\(Pdb\)|ipdb>) ?")
@@ -28,9 +31,10 @@ _MAGIC = re.compile(r"([ \t]*)(?:(%%?)([a-z]\w+)((?: +-[nr] ?\d+)*) *(.*)|!(?!=)
 _FAILURE_BEGINS = re.compile(
     r"(\[rank\d+\]: ?)?(Traceback \(most|[\w.]*(Error|Exception)(: | +Traceback)| *File \")|-{20}"
 )
+_TEXT_BEGINS = re.compile("[rR]?(\"{3}|'{3})")
 _A_SLIP = re.compile(r"^(NameError|SyntaxError|IndentationError)\b", re.MULTILINE)
 _NOT_A_STEP = re.compile(r"(exit|quit)(\(\))?|help\(.*\)|.*\?|(print\()?\w+\.__version__\)?")
-_MOST_STRAY_LINES = 100  # of output between statements; after more, the block is a log
+_MOST_STRAY_LINES = 100  # of output between statements; after more, code must look like code
 _CURLY_QUOTES = str.maketrans("“”‘’", "\"\"''")  # noqa: RUF001
 
 
@@ -41,7 +45,6 @@ class Snippet:
     commands: list[str] = field(default_factory=list)  # these are read, and never run
     broken: str = ""  # a line that was meant as Python and is not
     is_session: bool = False
-    is_too_long: bool = False  # to be read as the code that it seems to be
 
     @cached_property
     def code(self) -> str:
@@ -57,16 +60,14 @@ def dissect(text: str, language: str) -> Snippet:
     snippet = Snippet()
     if _OTHER_LANGUAGES.fullmatch(language) and not re.search(r"^import torch", text, re.M):
         return Snippet(printed=text.split("\n"))
-    if (lines := text.split("\n"))[MOST_LINES:]:
-        ends = [*lines[: MOST_LINES // 2], *lines[-MOST_LINES // 2 :]]
-        return Snippet(printed=ends, is_too_long=any(map(looks_like_code, lines[:5])))
-    lines = _aligned(text).split("\n")
-    typed = [index for index, line in enumerate(lines) if _is_typed(line)]
-    if (
-        typed and re.search("\"{3}|'{3}", "".join(lines[: typed[0]])) and parsed("\n".join(lines))
-    ):  # the prompts stand in a docstring
-        typed = []
+    text = text if parsed(text) else _aligned(text)
+    lines = text.split("\n")
     labelled = bool(re.match("i?py", language)) or any(map(looks_like_code, lines))
+    # `In [1]: x = 2` is valid Python too.
+    is_a_session = any(_PROMPT.match(lines[node.lineno - 1]) for node in tree_of(text).body)
+    if labelled and parsed(text) and not is_a_session:
+        return _of_valid_python(text)
+    typed = [index for index, line in enumerate(lines) if _is_typed(line)]
     _read_script(lines[: typed[0]] if typed else lines, snippet, labelled)
     if typed:
         # What came first without a prompt and is no code is a banner.
@@ -78,15 +79,53 @@ def dissect(text: str, language: str) -> Snippet:
 def printing(statement: str) -> str:
     """A statement that ends in an expression, with that value printed as a session shows it."""
     lines = statement.encode(errors="replace").split(b"\n")
-    for last in tree_of(statement).body[-1:]:
+    for last in [each for each in tree_of(statement).body if not _is_text(each)][-1:]:
         is_a_tuple = isinstance(getattr(last, "value", None), ast.Tuple)
         wrap_expression(lines, last, "print(repr(" + "(" * is_a_tuple, "))" + ")" * is_a_tuple)
     return b"\n".join(lines).decode()
 
 
+def _of_valid_python(text: str) -> Snippet:
+    """It stays as it is, but for whole lines that are a pasted value or a shell command."""
+    snippet, lines, tree = Snippet(), text.split("\n"), tree_of(text)
+    known = (bound_names(tree) | {*dir(builtins)}) - {"torch", "np", "numpy"}
+    starts = Counter(node.lineno for node in tree.body)
+    ends, taken = Counter(node.end_lineno for node in tree.body), 0
+    for node in tree.body:
+        own = lines[node.lineno - 1 : node.end_lineno]
+        is_alone = not node.col_offset and starts[node.lineno] == ends[node.end_lineno] == 1
+        is_command = _PROGRAM.match(own[0]) and isinstance(node, ast.Expr)
+        if _is_text(node) and _TEXT_BEGINS.match(own[0]):  # people paste output in it
+            snippet.printed += own
+            continue
+        if not is_alone or (acts(node, True) and not is_command) or _is_meant(node, own[0], known):
+            continue
+        snippet.statements += lines[taken : node.lineno - 1]
+        (snippet.commands if is_command else snippet.printed).extend(own)
+        taken = node.end_lineno or node.lineno
+    snippet.statements += lines[taken:]
+    return snippet
+
+
+def _is_text(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and bool(text_of(node.value))
+
+
+def _is_meant(node: ast.stmt, line: str, known: set[str]) -> bool:
+    """As code, though it does nothing that shows: an ellipsis, or a use of the script's names."""
+    if line.startswith("..."):
+        return True
+    used = used_names(node)
+    return bool(used) and used <= known and not _FAILURE_BEGINS.match(line)
+
+
+def _is_surely_code(line: str) -> bool:
+    return looks_like_code(line) or ("(" in line and is_code(line, labelled=False))
+
+
 def _aligned(text: str) -> str:
     """A paste often loses the indentation of its first line only, or gains curly quotes."""
-    text = textwrap.dedent(text.expandtabs(4) if re.search(r"(?m)^ +\S", text) else text)
+    text = textwrap.dedent(text.expandtabs(4) if re.search(r"(?m)^ ++\S", text) else text)
     first, _, rest = text.strip("\n").partition("\n")
     mended = (
         f"{first.strip()}\n{rest}",
@@ -118,8 +157,10 @@ def _read_script(lines: Sequence[str], snippet: Snippet, labelled: bool) -> None
             document = re.search(r"<<-? *['\"]?(\w+)", command)
             terminator = document[1] if document else None
             only_output = bool(_RUNS_PYTHON.match(command)) and not document
-        elif only_output or len(snippet.printed) > _MOST_STRAY_LINES or _FAILURE_BEGINS.match(line):
+        elif only_output or _FAILURE_BEGINS.match(line):
             only_output = True
+            snippet.printed.append(line)
+        elif len(snippet.printed) > _MOST_STRAY_LINES and not _is_surely_code(line):
             snippet.printed.append(line)
         elif not line.strip() or line.lstrip().startswith("#") or line.strip() == "...":
             snippet.statements.append(line)
@@ -148,7 +189,7 @@ def _is_a_bare_name(text: str, snippet: Snippet) -> bool:
 
 def _faulty_line(text: str) -> str:
     try:
-        compile(text, "", "exec", ast.PyCF_ONLY_AST)
+        syntax_tree(text)
     except SyntaxError as error:
         return (error.text or text).strip().partition("\n")[0]
     except (ValueError, RecursionError, MemoryError):

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Sequence
 
-from torchrepro.source.syntax import parsed
+from torchrepro.issues.limits import MOST_LINES
+from torchrepro.source.lines import open_after
+from torchrepro.source.syntax import is_too_deep, parsed
 
-MOST_LINES = 3000  # of code in a report, and of a log that are read
-_STRING_OR_COMMENT = re.compile(r""""{3}|'{3}|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*""")
 _CONTINUES = re.compile(r"[ \t)\]}]|(else|finally) *:|(elif|except)\b")
 # How values print, which is often valid Python too.
 _PRINTED_CALL = re.compile(
@@ -16,7 +16,7 @@ _PRINTED_CALL = re.compile(
 )
 _STARTS_LIKE_CODE = re.compile(
     r"(def|class|import) +\w|from +[\w.]+ +import|(for|while|with|if) .*:\s*$|print[ (]"
-    r"|[A-Za-z_][\w.]*(, *[\w.]+)* *[-+*]?= *(?!tensor|array)[\w.]+\("
+    r"|[A-Za-z_][\w.]*+(, *+[\w.]++)*+ *+[-+*]?= *+(?!tensor|array)[\w.]++\("
 )
 
 
@@ -24,7 +24,7 @@ def end_of_statement(lines: Sequence[str], start: int) -> int:
     """The index after the statement that begins at `start`, judged by brackets and indentation."""
     depth, quote, end = 0, "", start + 1
     is_decorated = lines[start].startswith("@")  # and the definition is still to come
-    for index in range(start, min(len(lines), start + MOST_LINES)):
+    for index in range(start, min(len(lines), start + MOST_LINES + 1)):
         line = lines[index]
         if index >= end and not depth and not quote:
             if not line.strip() or line.lstrip().startswith("#"):
@@ -33,7 +33,7 @@ def end_of_statement(lines: Sequence[str], start: int) -> int:
             if not (_CONTINUES.match(line) or before.endswith("\\") or is_decorated):
                 break
         is_decorated = is_decorated and not re.match(r"(async +)?def |class ", line)
-        depth, quote = _scanned(line, depth, quote)
+        depth, quote = open_after(line, depth, quote)
         if not depth and not quote:
             end = index + 1
     return end
@@ -42,14 +42,14 @@ def end_of_statement(lines: Sequence[str], start: int) -> int:
 def is_code(text: str, *, labelled: bool = True) -> bool:
     """Whether it parses and does something. Unless `labelled` as Python, `loss = 0.5` is output."""
     tree = parsed(text)
-    return tree is not None and any(_acts(node, labelled) for node in tree.body)
+    return any(acts(node, labelled) for node in tree.body) if tree else is_too_deep(text)
 
 
 def looks_like_code(line: str) -> bool:
     return bool(_STARTS_LIKE_CODE.match(line))
 
 
-def _acts(node: ast.stmt, labelled: bool) -> bool:
+def acts(node: ast.stmt, labelled: bool) -> bool:
     if isinstance(node, ast.AnnAssign):
         return node.value is not None and not ast.unparse(node.target).endswith("Error")
     if not isinstance(node, ast.Expr | ast.Assign):
@@ -74,20 +74,3 @@ def _computes(value: ast.expr) -> bool:
     names = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
     kinds = ast.Subscript | ast.BinOp | ast.Compare | ast.Attribute | ast.UnaryOp
     return isinstance(value, kinds) and bool(names - {"torch", "nan", "inf"})
-
-
-def _scanned(line: str, depth: int, quote: str) -> tuple[int, str]:
-    """The depth of brackets, and the triple quote that is open, after a line."""
-    position = 0
-    while position < len(line):
-        if quote:
-            if (close := line.find(quote, position)) < 0:
-                break
-            position, quote = close + 3, ""
-            continue
-        skipped = _STRING_OR_COMMENT.search(line, position)
-        bare = line[position : skipped.start() if skipped else None]
-        depth = max(depth + sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}")), 0)
-        position = skipped.end() if skipped else len(line)
-        quote = skipped[0] if skipped and skipped[0] in ('"""', "'''") else ""
-    return depth, quote

@@ -7,22 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.errors import UsageError
-from torchrepro.issues import blame, complaints, outputs, phrases, shell
+from torchrepro.issues import blame, complaints, installs, outputs, phrases, shell
 from torchrepro.issues.assembly import Assembly, Piece, assemble
 from torchrepro.issues.github import GitHub
 from torchrepro.issues.issue import SCRIPT, Complaint, Issue, Versions, is_url, underlined
+from torchrepro.issues.limits import MOST_LINES, MOST_PIECES, PastALimitError
 from torchrepro.issues.origin import IssueText, text_of_file
 from torchrepro.issues.passages import Passage, passages_of
 from torchrepro.issues.snippets import Snippet, dissect
-from torchrepro.issues.statements import MOST_LINES, is_code
+from torchrepro.issues.statements import is_code
 from torchrepro.issues.versions import is_same, mentions_in, versions_in
 from torchrepro.progress import Progress
 from torchrepro.source.idleness import why_nothing_runs
 from torchrepro.source.references import references
+from torchrepro.source.syntax import MOST_NESTED, is_too_deep
 from torchrepro.source.test_discovery import tests_never_run
 from torchrepro.text import count_of, one_line, printable
 
-_MOST_BLOCKS = 200
 _ENVIRONMENT = re.compile(
     r"PyTorch version|Collecting environment|\[pip3?\] |^Python version", re.M
 )
@@ -43,26 +44,18 @@ def understand(text: IssueText) -> Issue:
     """Raises UsageError, with what to ask the author, when there is no code that could run."""
     try:
         return _understand(text)
-    except RecursionError:
-        raise UsageError(
-            f"The code in {text.source} is nested too deeply to read. {_ASK} a simpler script."
-        ) from None
+    except PastALimitError as error:
+        raise UsageError(f"{text.source} {error}. {_ASK} one short script.") from None
 
 
 def _understand(text: IssueText) -> Issue:
     passages = passages_of(text.body)
     numbered = [(index, each) for index, each in enumerate(passages) if each.is_block]
-    blocks = [
-        Piece(i, each, dissect(each.text, each.language)) for i, each in numbered[:_MOST_BLOCKS]
-    ]
+    blocks = [Piece(i, each, dissect(each.text, each.language)) for i, each in numbered]
     prose = [each for each in passages if not each.is_block]
-    code_lines = sum(each.code.count("\n") for each in blocks)
-    if code_lines > MOST_LINES or any(each.snippet.is_too_long for each in blocks):
-        raise UsageError(
-            f"{text.source} has over {MOST_LINES} lines of code. {_ASK} a shorter script."
-        )
     quoted = "\n".join(each.snippet.output for each in blocks)
-    found = assemble(blocks, quoted) or assemble([*_inline_code(passages)], quoted)
+    found = assemble(_within_limits(blocks), quoted)
+    found = found or assemble(_within_limits([*_inline_code(passages)]), quoted)
     found = _usable(found, blocks, text.source)
     versions = versions_in(printable(text.body), passages, "torchvision" in found.code)
 
@@ -92,11 +85,12 @@ def _understand(text: IssueText) -> Issue:
     ]
     commands += [span for each in facts for span in re.findall(r"`([^`\n]+)`", each)]
     commands += [line for each in facts for line in re.findall(r"(?m)^\$? *(torchrun .*)", each)]
-    commands += re.findall(r"(?m)^RUN +(.*pip3? +install .*)", text.body)
+    commands += re.findall(r"(?m)^RUN (.*pip3? +install .*)", text.body)
     comments = outputs.comments_in(script).split("\n")
     sources = [script, *found.modules.values()]
     imports = {name.split(".")[0] for each in sources for name in references(each.encode()).modules}
-    packages, refused = shell.packages_for([*commands, *comments], imports, {**versions.packages})
+    imports -= {name.removesuffix(".py") for name in found.modules}
+    packages = installs.packages_for(commands, comments, imports, versions.packages)
     return Issue(
         text.name,
         shell.launch_comment([*commands, *comments], SCRIPT) + script.strip("\n") + "\n",
@@ -105,16 +99,27 @@ def _understand(text: IssueText) -> Issue:
         text.source,
         text.date,
         found.modules,
-        tuple(packages),
+        tuple(packages.taken),
         complaint,
         output,
         symptom,
-        tuple(_remarks(found, refused)),
+        tuple(_remarks(found, packages)),
         blame.failing_lines(script, quoted, facts),
         underlined(text.body),
         bool(_NOTEBOOK.search(text.body)),
         complaints.misses_an_error(facts),
     )
+
+
+def _within_limits(pieces: Sequence[Piece]) -> Sequence[Piece]:
+    codes = [each.code for each in pieces if each.code or each.snippet.broken]
+    if sum(code.count("\n") for code in codes) > MOST_LINES:
+        raise PastALimitError(f"has over {MOST_LINES} lines of code")
+    if len(codes) > MOST_PIECES:
+        raise PastALimitError(f"has over {MOST_PIECES} pieces of code")
+    if any(map(is_too_deep, codes)):
+        raise PastALimitError(f"has an expression nested over {MOST_NESTED} deep")
+    return pieces
 
 
 def _usable(found: Assembly | None, blocks: Sequence[Piece], name: str) -> Assembly:
@@ -149,11 +154,11 @@ def _usable(found: Assembly | None, blocks: Sequence[Piece], name: str) -> Assem
 def _inline_code(passages: Sequence[Passage]) -> Iterator[Piece]:
     """A short bug may be told in a sentence."""
     for index, passage in enumerate(passages):
-        for span in re.finditer(r"(`+)([^`]+)\1", "" if passage.is_block else passage.text[:5000]):
+        for span in re.finditer(r"(?<!`)(`++)([^`]++)\1", "" if passage.is_block else passage.text):
             snippet = dissect(span[2].strip(), "python")
             has_inputs = re.search(r"torch\.[\w.]+\([^)]", snippet.code) and "..." not in span[2]
             if has_inputs and is_code(snippet.code):
-                lead = passage.text[: span.start()]
+                lead = passage.text[max(span.start() - 1000, 0) : span.start()]
                 yield Piece(index, replace(passage, lead=lead), Snippet(snippet.statements))
 
 
@@ -193,7 +198,7 @@ def _quoted_complaint(
     facts = [each for each in prose if not _is_beside_the_point(each)]
     comments = outputs.comments_in(found.code).split("\n")
     factual = [line for line in comments if not phrases.is_a_wish(line.partition("Error")[0])]
-    loose = [each.text for each in facts if re.search(r'(?m)^\s*(File "|Traceback)', each.text)]
+    loose = [each.text for each in facts if re.search(r'(?m)^[ \t]*(File "|Traceback)', each.text)]
     pasted = map(
         complaints.in_output, [*(each.snippet.output for each in results), "\n\n".join(loose)]
     )
@@ -240,7 +245,7 @@ def _pasted_output(
     return next(filter(None, map(outputs.without_chatter, texts)), "")
 
 
-def _remarks(found: Assembly, refused: Sequence[str]) -> Iterator[str]:
+def _remarks(found: Assembly, packages: installs.Packages) -> Iterator[str]:
     if len(found.pieces) > 1:
         yield f"joined from {len(found.pieces)} blocks"
     if found.modules:
@@ -249,5 +254,5 @@ def _remarks(found: Assembly, refused: Sequence[str]) -> Iterator[str]:
         yield f"added {'; '.join(found.supplied)}"
     for why, count in Counter(found.left_out).items():
         yield f"left out {count_of(count, 'block')} ({why})"
-    if refused:
-        yield f"not installed, since only an index's wheels are: {one_line(' '.join(refused), 200)}"
+    for why, words in packages.left_out.items():
+        yield f"not installed, since {why}: {one_line(' '.join(words), 200)}"

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from torchrepro.issues import phrases
 from torchrepro.issues.issue import Versions
+from torchrepro.issues.limits import MOST_RELEASES, PastALimitError
 from torchrepro.issues.outputs import comments_in
 from torchrepro.issues.passages import Passage, sentences_of
 
@@ -14,6 +15,7 @@ _NUMBER = (
     r"(?P<version>(?:0\.[1-5]|1\.1?\d|2\.\d{1,2}|3\.[0-4])(?:\.\d{1,2})?(?!\d)"
     r"(?:\.?(?:a|b|rc|dev|post)\d+)*(?:\+[a-z0-9]+(?:\.[a-z0-9]+)*)?)"
 )
+_COMPARED = r"""[) ]*(?:[<>!]=|<|(?:>|==) *['"])"""  # as a script's guard does
 _VISION = r"0\.([5-9]|[1-9]\d)(\.\d)?\b"
 _TORCH = r"(?<![\w.-])(?:py)?torch"
 # From the most to the least explicit.
@@ -25,7 +27,7 @@ _STATED = [
         rf"^[ |*`-]*(?:\[\w+\] +)?{_TORCH}[*`]* *(?:==|:|\||  +|=)[ *`'\"]*v?{_NUMBER}",
         rf"^[ *`-]*{_TORCH} ?v?{_NUMBER}[`*,. ]*$",
         rf"^\| *{_TORCH}(?: version)? *\|.*\n[-:| ]+\n\|[ *`]*v?{_NUMBER}",  # a table's column
-        rf"torch\.__version__\W{{0,20}}(?:Out\[\d+\]: *'?)?(?:is +`?)?{_NUMBER}",
+        rf"torch\.__version__(?!{_COMPARED})\W{{0,20}}(?:Out\[\d+\]: *'?)?(?:is +`?)?{_NUMBER}",
     )
 ]
 _ALONE = re.compile(rf"[ `*]*v?{_NUMBER}[`*.]*(?:\n|$| \()")  # under the heading "Versions"
@@ -34,6 +36,7 @@ _IN_PASSING = [
     for pattern in (
         rf"{_TORCH}(?:==|=|:| +|-)v?{_NUMBER}",
         rf"(?m)^{_NUMBER}(?<=\d\d\d)$",  # printed by the script, with its build
+        rf"torch\.__version__ *== *['\"]{_NUMBER}",
         rf"download\.pytorch\.org/\S*?torch-{_NUMBER}",
     )
 ]
@@ -101,12 +104,15 @@ def _torch_releases(
 ) -> tuple[str | None, str | None, tuple[str, ...]]:
     """The one with the bug, the nearest that is said to work, and the others that are named."""
     mentions = [each for paragraph in prose for each in mentions_in(paragraph)]
+    mentions = [*dict.fromkeys(mentions)]
+    if len(mentions) > MOST_RELEASES:
+        raise PastALimitError(f"names over {MOST_RELEASES} releases")
     good, bad, neutral = ([v for v, stance in mentions if stance == each] for each in (1, -1, 0))
     answers = [each.text for each in passages if re.search("(?i)version|environ", each.heading)]
     stated = _stated_releases(text, answers)
     in_passing = [found["version"] for each in _IN_PASSING for found in each.finditer(text)]
     working = [each for each in good if not any(is_same(each, other) for other in bad)]
-    candidates = [*stated, *bad, *neutral, *in_passing]
+    candidates = [*dict.fromkeys([*stated, *bad, *neutral, *in_passing])]
     torch = _likeliest(candidates, stated, [*bad, *neutral], working)
     torch = torch or _by_its_torchvision(text, answers if uses_vision else ())
     torch = torch or _blamed_in_a_comment(passages)

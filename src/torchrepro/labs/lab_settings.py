@@ -6,6 +6,7 @@ from torchrepro.errors import UsageError
 from torchrepro.gpus.modes import parse_capability
 from torchrepro.labs.manifest import Experiment, Manifest, Timeline, Variant
 from torchrepro.reproducers.requirements import Requirements
+from torchrepro.settings.listed import torch_pin
 from torchrepro.settings.parsing import models_from, torch_allowed_by
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks.catalogue import find_apex, find_release, python_series
@@ -31,7 +32,8 @@ def from_manifest(variant: Variant, folder: Path) -> Settings:
     listed = Requirements()
     if variant.requirements:
         listed.add_file(file_in(folder, variant.requirements))
-    if not (torch := variant.torch or (listed.torch and torch_allowed_by(listed.torch))):
+    pin = None if variant.torch else torch_pin(listed, variant.python)
+    if not (torch := variant.torch or (pin and torch_allowed_by(pin))):
         raise UsageError('Add the reported release, as in torch = "1.4.0".')
     package = variant.package if isinstance(variant, Timeline) else None
     return Settings(

@@ -12,7 +12,6 @@ from pydantic_core import ErrorDetails
 from torchrepro.errors import UsageError, suggest
 from torchrepro.evidence.records import AddressOrder
 from torchrepro.gpus.modes import MAX_GPUS
-from torchrepro.text import decoded
 from torchrepro.verdicts.judge import Verdict
 from torchrepro.verdicts.symptoms import SymptomName
 
@@ -120,9 +119,15 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def parse_manifest(data: bytes, where: str) -> Manifest:
+    from bs4.dammit import UnicodeDammit
+
     if len(data) > SIZE_LIMIT:
         raise UsageError(f"{where} is over {SIZE_LIMIT // 1000} kB. Move code into scripts.")
-    text = decoded(data)
+    # The format has always taken Windows' own encoding too.
+    text = (
+        UnicodeDammit(data or b" ", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    )
+    text = re.sub(r"\r\n?", "\n", text)
     try:
         table = tomllib.loads(text, parse_float=_Unquoted)
     except (tomllib.TOMLDecodeError, RecursionError) as error:

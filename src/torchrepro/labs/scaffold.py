@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchrepro.errors import UsageError
+from torchrepro.evidence.secrets import secret_arguments
 from torchrepro.labs.lab import SHIPPED, load_lab
 from torchrepro.labs.manifest import FILENAME, NAME_PATTERN
 from torchrepro.reproducers.reproducer import Reproducer
@@ -48,13 +49,18 @@ def create_lab(
         raise UsageError(f"{name!r} cannot name a lab. Use lower-case letters, digits and hyphens.")
     if folder.exists() or name in SHIPPED:
         raise UsageError(f"A lab called {name} exists already. Choose another name.")
+    if secrets := secret_arguments(script.args):
+        raise UsageError(
+            f"A lab stores its arguments, and {min(secrets.values())} is a secret. Let the script "
+            "read it from a variable, and give that with --env."
+        )
     values = {
         "title": name,
         "script": f"{script.name}::{test}" if test else script.name,
         "args": script.args,
         "torch": settings.stack.title,
         "extras": settings.packages,
-        "match": settings.match or (),
+        "match": [*map(script.without_secrets, settings.match or ())],
     }
     as_toml = {key: _toml(value) for key, value in values.items()}
     as_toml["settings"] = "\n".join(_optional_lines(script, settings))
@@ -84,7 +90,12 @@ def _optional_lines(script: Reproducer, settings: Settings) -> Iterator[str]:
     yield from (f"{key} = {_toml(value)}" for key, value in optional.items() if value)
     if settings.nproc_per_node is not None:
         yield f"nproc_per_node = {settings.nproc_per_node}"
-    yield from (f"env.{name} = {_toml(value)}" for name, value in script.env.items())
+    for name, value in script.env.items():
+        yield (
+            f"# Run it with --env {name}."
+            if value in script.secrets
+            else f"env.{name} = {_toml(value)}"
+        )
 
 
 def _toml(value: object) -> str:

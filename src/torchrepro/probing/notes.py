@@ -1,6 +1,5 @@
 """What the watchers inside a probe noted, as parts of an observation."""
 
-import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,12 +14,14 @@ from torchrepro.source.inputs import asks_for_a_gpu, reads_its_input, variables_
 from torchrepro.verdicts.signatures import own_lines
 
 _MOST_KEPT = 20  # of children, and of skipped tests
-_NO_FAILURE: set[int] = {
-    signal.SIGTERM,
-    signal.SIGPIPE,
-}  # how pools and pipelines end their members
-_CRASHES: set[int] = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
-
+# By number. A probe runs on Linux, and this host may number them otherwise.
+_SIGNAL_NAMES = (
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP "
+    "TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
+)
+_SIGNALS = dict(enumerate(_SIGNAL_NAMES.split(), 1))
+_NO_FAILURE = ("TERM", "PIPE")  # how pools and pipelines end their members
+_CRASHES = ("SEGV", "ABRT", "BUS", "FPE", "ILL")
 
 _Line = TypeVar("_Line", bound=Data)
 
@@ -71,9 +72,11 @@ class Notes:
                 found.append(Child(command=command, left_running=True))
                 continue
             code, number = end.status >> 8 & 0xFF, end.status & 0x7F
-            if code - 128 in _CRASHES and (not end.pid or command.startswith("/bin/sh ")):
+            if _SIGNALS.get(code - 128) in _CRASHES and (
+                not end.pid or command.startswith("/bin/sh ")
+            ):
                 code, number = 0, code - 128  # a shell's way to report a signal
-            if number and number not in _NO_FAILURE:
+            if number and _SIGNALS.get(number) not in _NO_FAILURE:
                 found.append(Child(command=command, signal=signal_name(number)))
             elif code:
                 error = cleaned(errors[end.pid], self.clean) if end.pid in errors else None
@@ -109,10 +112,7 @@ class Notes:
 
 
 def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
+    return f"SIG{_SIGNALS[number]}" if number in _SIGNALS else f"signal {number}"
 
 
 def cleaned(error: Raised, clean: Callable[[str], str]) -> Raised:

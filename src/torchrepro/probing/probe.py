@@ -20,7 +20,6 @@ from torchrepro.evidence.records import (
     StackInfo,
     Toolchain,
 )
-from torchrepro.evidence.redaction import scrubbed
 from torchrepro.files import digest, digest_of_fields, sha256_of
 from torchrepro.probing.cpu import this_cpu
 from torchrepro.reproducers.reproducer import Reproducer
@@ -63,6 +62,7 @@ class Probe:
     cpu: Cpu = field(default_factory=this_cpu)
     control: Control | None = None
     witnessed: bool = True  # tracing takes time, so a run that is timed goes without
+    respells_rank: bool = True  # unless the launcher's spelling of --local_rank is the very bug
     alone: bool = field(default=False, compare=False)  # its time counts, so nothing runs beside it
 
     @property
@@ -72,7 +72,7 @@ class Probe:
 
     @cached_property
     def setup(self) -> Setup:
-        shown = tuple(scrubbed(arg) for arg in self.reproducer.args)
+        shown = self.reproducer.published_args
         return Setup(
             script=self.reproducer.info.model_copy(update={"args": shown}),
             stack=self.stack,
@@ -97,6 +97,7 @@ class Probe:
         """Its record still names the script as it was given."""
         script = self.reproducer
         env = {**script.env, **({} if self.witnessed else {"TORCHREPRO_UNTRACED": "1"})}
+        env |= {} if self.respells_rank else {"TORCHREPRO_RANK_AS_IT_IS": "1"}
         if self.control == "other kernels":
             env |= {"TORCHREPRO_CONTROL": self.control, "ATEN_CPU_CAPABILITY": "default"}
             env |= {"TORCHREPRO_PINNED_DRAWS": "1"} if pins_its_draws(script.text) else {}

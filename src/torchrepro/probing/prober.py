@@ -1,6 +1,7 @@
 """From requests to results: planning probes, reusing their evidence, and judging it."""
 
 import math
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,7 +30,7 @@ from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.reproducers.surroundings import is_withheld, torch_variables_left_behind
 from torchrepro.resources import INSIDE
-from torchrepro.runners.protocol import ContainerRunner, Runner, RunnerError
+from torchrepro.runners.protocol import WITHOUT_LIMITS, ContainerRunner, Runner, RunnerError
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.stack import HOST, StackSpec, resolve
 from torchrepro.stacks.store import Store
@@ -213,9 +214,12 @@ class Prober:
             stack = resolve(spec, self.store, offline=True)
         runner, memory, container = self.runner, None, None
         if isinstance(runner, ContainerRunner):
-            image, memory = stack.image or runner.image, runner.memory
+            image = stack.image or runner.image
+            memory = runner.memory if runner.enforces_limits else None
             through = runner.card_method(gpus.card_ids)
             container = Container(image=image, image_id=runner.id_of(image), cards_through=through)
+        if isinstance(runner, ContainerRunner) and not runner.enforces_limits:
+            self.say_once(WITHOUT_LIMITS)
         return Probe(
             request.script,
             stack.info,
@@ -231,6 +235,7 @@ class Prober:
             toolchain=toolchain_for(request.script, stack, runner.name),
             witnessed=not watch.takes_turns(request.script.env),
             alone=request.is_timed,
+            respells_rank=not re.search("local.{1,2}rank", " ".join(request.signature.patterns)),
         )
 
     def _quickest(self, request: Request, planned: Probe, record: Record) -> Record:
@@ -352,7 +357,7 @@ def _lacked_a_compiler(outcome: object) -> bool:
 
 def _would_recur(seen: Observation) -> bool:
     """A run that the machine cut short says nothing about the next one."""
-    if lacked_the_hook(seen):
+    if lacked_the_hook(seen) or seen.was_kept_waiting:
         return False
     deaths = {seen.signal, *(child.signal for child in seen.children)}
     if seen.out_of_memory or deaths & {"SIGKILL", "SIGTERM", "SIGINT"}:

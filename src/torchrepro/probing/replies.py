@@ -10,7 +10,7 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.echoes import echoed_lines
 from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised, Resources, Stall
-from torchrepro.evidence.redaction import scrubbed, without_secrets
+from torchrepro.evidence.redaction import scrubbed
 from torchrepro.evidence.tracebacks import without_library_source, without_source
 from torchrepro.gpus.facts import layer_facts
 from torchrepro.probing.notes import Note, Notes, cleaned, lines_of, signal_name
@@ -33,6 +33,9 @@ class _Reply(Data):
     exit_code: int | None
     signal: int | None
     timed_out: bool
+    hung: bool = False  # after an error
+    waited: float = 0
+    torch: str = ""
     out_of_memory: bool
     output: str
     omitted_bytes: int
@@ -69,7 +72,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     def clean(text: str) -> str:
         text = _WATCHERS_FRAME.sub("", text) if "/inside/startup/" in text else text
         return without_library_source(
-            scrubbed(printable(without_secrets(text, script.env)), own_paths)
+            scrubbed(printable(probe.reproducer.without_secrets(text)), own_paths)
         )
 
     notes = Notes([*lines_of(Note, reply.notes)], clean)
@@ -82,12 +85,15 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     stall = reply.stall and cleaned_stall(reply.stall, clean, script)
     if stall and stall.stood_for:
         timeout = stall.stood_for
-    cut_short = reply.seconds < timeout and any(child.exception for child in children)
-    hung = reply.timed_out and (raised is not None or cut_short)
+    has_stalled = bool(stall and stall.stood_for)
+    hung = reply.hung or (has_stalled and raised is not None)
+    is_late = reply.timed_out and not hung
+    versions = ending.versions or ({"torch": reply.torch} if reply.torch else {})
     seen = Observation(
         exit_code=reply.exit_code,
         signal=signal_name(reply.signal) if reply.signal else None,
-        timed_out_after=timeout if reply.timed_out and not hung else None,
+        timed_out_after=timeout if is_late else None,
+        waited_for_a_core=reply.waited if is_late and not has_stalled else 0,
         hung_after_error=hung,
         out_of_memory=reply.out_of_memory,
         exception=raised,
@@ -95,7 +101,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
         output=printed.replace(raised.traceback, "") if raised else printed,
         omitted_bytes=reply.omitted_bytes,
         facts=facts,
-        versions={clean(name): clean(version) for name, version in ending.versions.items()},
+        versions={clean(name): clean(version) for name, version in versions.items()},
         events=events,
         executed=tuple((path, int(line)) for path, line in _TRACED.findall(reply.trace)),
         seconds=reply.seconds,

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 from torchrepro.evidence.records import Record
-from torchrepro.evidence.redaction import scrubbed
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.stacks.stack import StackSpec
@@ -87,9 +86,5 @@ class Request:
         earlier = "" if record.setup.contents else script.format_1_digest
         return stored.digest in (script.info.digest, earlier) and (stored.name, stored.args) == (
             script.name,
-            self._published_args,
+            script.published_args,
         )
-
-    @cached_property
-    def _published_args(self) -> tuple[str, ...]:
-        return tuple(map(scrubbed, self.script.args))

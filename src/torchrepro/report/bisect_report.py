@@ -6,9 +6,10 @@ from itertools import groupby
 from torchrepro.evidence import failures
 from torchrepro.history.history import History
 from torchrepro.report import setups
+from torchrepro.report.command_line import CommandLine
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import code, plain, table
-from torchrepro.report.page import CommandLine, page
+from torchrepro.report.page import page
 from torchrepro.report.picture import MOST_COLUMNS, Lane, timeline_svg
 from torchrepro.search.edges import Edges, flake_rate, runs_to_trust_absence, transitions
 from torchrepro.text import count_of, one_line
@@ -78,6 +79,7 @@ def picture(history: History, name: str) -> str:
 def markdown(
     history: History,
     picture_name: str,
+    plot_name: str | None,
     command: CommandLine,
     cautions: Sequence[str],
     explanations: Sequence[str] = (),
@@ -90,7 +92,7 @@ def markdown(
         history.request,
         history.record_at(first_bad[0]) if first_bad else None,
         runs,
-        plot_name(history, picture_name),
+        plot_name,
         sentence=Sentences(history).as_an_answer,
         cautions=cautions,
         how=setups.modes_used(record for each in runs.values() for record in each),
@@ -100,10 +102,6 @@ def markdown(
         explanations=explanations,
         first_bad=first_bad and f"{history.axis.package} {history.label(first_bad[0])}",
     )
-
-
-def plot_name(history: History, picture_name: str) -> str:
-    return f"{picture_name.removesuffix('.svg')}-{history.request.symptom.name}.svg"
 
 
 def _exit_code(history: History, index: int) -> int | None:

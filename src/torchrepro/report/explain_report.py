@@ -4,8 +4,9 @@ from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.explain.explanation import Explanation
 from torchrepro.probing.prober import Result
 from torchrepro.report import setups
+from torchrepro.report.command_line import CommandLine
 from torchrepro.report.markdown import code, plain, render, table
-from torchrepro.report.page import CommandLine, page
+from torchrepro.report.page import page
 from torchrepro.text import count_of
 
 

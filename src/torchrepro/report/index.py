@@ -15,6 +15,8 @@ from torchrepro.report.picture import Lane, releases_svg
 from torchrepro.report.setups import places_used
 
 _INDEX_MARK = "`torchrepro report` writes these pages"
+_PAGE_MARK = "\n## Repeat it\n"
+_PICTURE_MARK = 'role="img" font-family="Helvetica, Arial, sans-serif" font-size="13"'
 
 
 def labs_with_evidence(folder: Path, loaded: Sequence[Lab] = ()) -> list[Lab]:
@@ -26,7 +28,27 @@ def labs_with_evidence(folder: Path, loaded: Sequence[Lab] = ()) -> list[Lab]:
     return [labs[name] for name in sorted(labs)]
 
 
+def refuse_to_overwrite(labs: Sequence[Lab], folder: Path) -> None:
+    """These pages link to each other, so none can take another name."""
+    for lab in labs:
+        page, *pictures = (folder / f"{lab.name}{each}" for each in (".md", ".svg", "-cost.svg"))
+        foreign = [each for each in pictures if not _has(each, _PICTURE_MARK)]
+        is_a_scripts = f"torchrepro run {lab.name}." in (_contents(page) or "")
+        foreign += [page] if is_a_scripts or not _has(page, _PAGE_MARK) else []
+        if foreign:
+            raise UsageError(
+                f"{foreign[-1]} is not a file that torchrepro wrote for this lab. Move it, or "
+                "choose another folder with --out."
+            )
+
+
+def _has(path: Path, mark: str) -> bool:
+    """True also when there is no such file."""
+    return mark in (_contents(path) or mark)
+
+
 def write_reports(labs: Sequence[Lab], folder: Path, progress: Progress) -> list[Path]:
+    refuse_to_overwrite(labs, folder)
     files = _all_files(labs, folder, progress)
     for path, text in files.items():
         if _contents(path) != text:
@@ -53,7 +75,7 @@ def _all_files(labs: Sequence[Lab], folder: Path, progress: Progress) -> dict[Pa
     files: dict[str, str] = {}
     for lab in labs:
         files |= _report_files(reports[lab.name])
-    if _INDEX_MARK in (_contents(folder / "README.md") or _INDEX_MARK):  # not the user's own
+    if _has(folder / "README.md", _INDEX_MARK) and _has(folder / "timeline.svg", _PICTURE_MARK):
         files |= _index_files(list(reports.values()))
     return {folder / name: text for name, text in files.items()}
 

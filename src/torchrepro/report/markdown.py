@@ -8,6 +8,7 @@ from html import escape
 
 import jinja2
 
+from torchrepro.credentials import without_credentials
 from torchrepro.text import one_line, printable
 
 COMMENT_LIMIT = 65_536  # characters, on GitHub
@@ -16,12 +17,21 @@ _BLOCK = re.compile(r"^((`{3,})\w*\n)(.*?)\n\2$", re.MULTILINE | re.DOTALL)
 _BLOCK_OR_PICTURE = re.compile(_BLOCK.pattern + r"|^!\[[^\n]*\]\([^\n]*\)\n+", _BLOCK.flags)
 _SPECIAL = re.compile(r"[\\`*\[\]]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?![\d])")
 _NOT_ESCAPED_BY_MKDOCS = re.compile(r"[|~$]|^[=%:]")  # the last two open blocks in MyST
+# An issue's number, an address or an emoji's name. Only code stops GitHub from linking one.
+_LINKED_BY_GITHUB = re.compile(
+    r"(?<![\w./-])((?:[\w./-]*+#\d+|(?i:gh)-\d+|(?:https?://|www\.)[^\s`]*[\w/]|:[a-z][\w+-]*+:)"
+    r"(?:#\d+|:[a-z][\w+-]*+:)*+)"
+)
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)]( |$))")
 
 
 def plain(text: object) -> str:
-    """One line in which nothing is markup."""
-    line = _SPECIAL.sub(r"\\\g<0>", one_line(str(text), 2000))
+    """One line in which nothing is markup, and nothing becomes a link."""
+    return _with_code(_LINKED_BY_GITHUB.split(one_line(str(text), 2000)))
+
+
+def _escaped(text: str) -> str:
+    line = _SPECIAL.sub(r"\\\g<0>", one_line(text, 2000))
     line = escape(_LIST_NUMBER.sub(r"\1\\", line), quote=False)
     line = _NOT_ESCAPED_BY_MKDOCS.sub(lambda found: f"&#{ord(found[0])};", line)
     return line.replace("@", "@&#8203;")  # a pasted report mentions nobody
@@ -36,7 +46,11 @@ def code(text: object) -> str:
 
 def prose(text: str) -> str:
     """A manifest's sentence: `code` stays code, and nothing else is markup."""
-    pieces = re.split(r"`([^`]+)`", " ".join(text.split()))
+    return _with_code(re.split(r"`([^`]+)`", " ".join(text.split())))
+
+
+def _with_code(pieces: Sequence[str]) -> str:
+    """Every second one is code."""
     return "".join(
         code(piece) if index % 2 else _spaced_like(piece) for index, piece in enumerate(pieces)
     )
@@ -69,7 +83,7 @@ def value(fact: object) -> str:
 
 def render(template: str, **context: object) -> str:
     text = _environment().get_template(template).render(**context)
-    return text.strip("\n") + "\n"
+    return without_credentials(text.strip("\n")) + "\n"
 
 
 def fitted(template: str, **context: object) -> str:
@@ -123,7 +137,7 @@ def _environment() -> jinja2.Environment:
 def _spaced_like(piece: str) -> str:
     if not piece.strip():
         return piece
-    return " " * piece.startswith(" ") + plain(piece) + " " * piece.endswith(" ")
+    return " " * piece.startswith(" ") + _escaped(piece) + " " * piece.endswith(" ")
 
 
 def _longest_backtick_run(text: str) -> int:

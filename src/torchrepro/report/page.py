@@ -1,8 +1,6 @@
 """The skeleton of every page about a user's script: the answer, the run, and how to repeat it."""
 
-import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.evidence import failures, tracebacks
@@ -10,28 +8,13 @@ from torchrepro.evidence.records import Record
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.probing.request import Request
 from torchrepro.report import setups, symptom_report
+from torchrepro.report.command_line import CommandLine
 from torchrepro.report.markdown import fitted
 from torchrepro.reproducers.reproducer import Reproducer
 
 _MOST_HELPERS = 4
 _LARGEST_HELPER = 10_000  # characters
 _OUTPUT_LINES = 40
-
-
-@dataclass(frozen=True)
-class CommandLine:
-    """As another person would type it."""
-
-    words: tuple[str, ...]
-    script_args: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return shlex.join([*self.words, *(["--", *self.script_args] if self.script_args else [])])
-
-    def with_models(self, models: Sequence[str]) -> "CommandLine":
-        """Elsewhere, or later, a model's name may lead to another commit."""
-        pins = [f"--model={model}" for model in models if model not in self.words]
-        return replace(self, words=(*self.words, *pins))
 
 
 def page(
@@ -48,6 +31,9 @@ def page(
     raised = record and failures.failure(record.observation)
     output = record.observation.output.strip().split("\n")[-_OUTPUT_LINES:] if record else []
     sources = _sources_that_ran(request.script, records)
+    script, command = request.script, command.without_its_report(request)
+    files = {command.place_of(name, script.name): text for name, text in sources.items()}
+    others = [command.place_of(name, script.name) for name in script.files if name not in sources]
     return fitted(
         template,
         name=request.script.name,
@@ -59,8 +45,10 @@ def page(
         places=request.signature.places,
         ignore_values=request.ignore_values,
         limits=setups.limits(records),
-        sources=sources,
-        other_files=[file for file in request.script.files if file not in sources],
+        sources={name: script.without_secrets(text) for name, text in files.items()},
+        lists=command.files,
+        other_files=others,
+        report_file=command.target if command.needs_a_report else None,
         command=str(command.with_models(record.setup.models if record else ())),
         **answer,
     )

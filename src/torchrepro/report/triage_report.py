@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from torchrepro.explain.explanation import Explanation
 from torchrepro.report import bisect_report, explain_report, setups, understood
+from torchrepro.report.command_line import CommandLine
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import code, plain, table
-from torchrepro.report.page import CommandLine, page
+from torchrepro.report.page import page
 from torchrepro.text import count_of, one_line
 from torchrepro.triage.compile_stages import UNCOMPILED, Stages
 from torchrepro.triage.steps import Triage

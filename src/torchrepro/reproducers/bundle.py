@@ -1,6 +1,5 @@
 """The files beside a script that it uses. Only these are copied into a probe."""
 
-import codecs
 import glob
 import os
 import re
@@ -13,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from torchrepro.errors import UsageError
 from torchrepro.resources import INSIDE
 from torchrepro.source.references import References, references
+from torchrepro.source.syntax import parsed
 from torchrepro.text import decoded
 from torchrepro.units import format_size
 
@@ -32,10 +32,12 @@ def read_source(path: Path) -> bytes:
     data = _read(path)
     if _OWN_ENCODING.match(data):  # the stack's Python decodes such a file as it declares
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    text = decoded(data)
+    if not data.isascii() and parsed(data):  # so any byte that is not UTF-8 stands in a comment
+        data = data.decode(errors="replace").encode()
+    text = decoded(data, path)
     if "\0" in text:
         raise UsageError(f"{path} is not a Python script. Give a text file.")
-    return text.encode(errors="replace").removeprefix(codecs.BOM_UTF8)
+    return text.encode()
 
 
 class Bundle:
@@ -49,6 +51,7 @@ class Bundle:
         self._project = [each for each in (project, project / "src") if each != folder]
         self._roots = {name: folder}  # what each file's name is relative to
         self._dotted: set[str] = set()
+        self._size = len(source)
         self._gather(name)
 
     @property
@@ -124,7 +127,7 @@ class Bundle:
             if _may_be_copied(file, base):
                 # One that is too large stays behind; the run shows whether it was needed.
                 self._add(file.relative_to(base).as_posix(), file, base)
-        if "labtools" in self.modules and _LABTOOLS.name not in self.files:
+        if any(module.partition(".")[0] == "labtools" for module in used.modules):
             self._add(_LABTOOLS.name, _LABTOOLS)
 
     def _project_folder_of(self, top: str, importer: Path) -> Path | None:
@@ -139,9 +142,10 @@ class Bundle:
 
     def _add(self, name: str, path: Path, root: Path | None = None) -> bool:
         if name not in self.files:
-            if sum(map(len, self.files.values())) + path.stat().st_size > TOTAL_LIMIT:
+            if self._size + path.stat().st_size > TOTAL_LIMIT:
                 return False
             self.files[name], self._roots[name] = contents_of(name, path), root or self.folder
+            self._size += len(self.files[name])
             if name.endswith(".py"):
                 self._gather(name)
         return True
@@ -155,7 +159,7 @@ class Bundle:
                 starts = [here, *here.parents][levels - 1 : levels]
             else:  # a script in a folder below imports from there
                 starts = [] if parts[0] in self.provided else [root, here]
-            for path in (start for start in starts if parts[0] in modules_in(start)):
+            for path in (start for start in starts if has_module(start, parts[0])):
                 for part in parts:
                     path /= part
                     yield from (path.with_name(f"{path.name}.py"), path / "__init__.py")
@@ -163,8 +167,8 @@ class Bundle:
                         yield from files_of_package(path.parent if part == "*" else path)
                 yield path / "__main__.py"
         if used.imports_by_name:
-            named = {text.partition(".")[0] for text in used.strings} & modules_in(root)
-            packages = [root / name for name in named - self.provided]
+            named = {text.partition(".")[0] for text in used.strings} - self.provided
+            packages = [root / name for name in named if has_module(root, name)]
             packages += [here] if here != root else []
             yield from (file for package in packages for file in files_of_package(package))
 
@@ -180,7 +184,10 @@ def _is_beside(name: str, other: str) -> bool:
 
 
 def contents_of(name: str, path: Path) -> bytes:
-    return read_source(path) if name.endswith(".py") else _read(path)
+    if name.endswith(".py"):
+        with suppress(UsageError):  # it may never be imported; if it is, Python says what is wrong
+            return read_source(path)
+    return _read(path)
 
 
 def _read(path: Path) -> bytes:
@@ -204,24 +211,14 @@ def _matches(folder: Path, given: Path) -> list[Path]:
     return sorted(folder / path for path in found)
 
 
-def _entries(folder: Path) -> set[str]:
-    try:
-        return set(os.listdir(folder))  # noqa: PTH208 - far quicker than making paths
-    except OSError as error:
-        raise UsageError(f"{folder} cannot be listed ({error.strerror}). Check it.") from None
-
-
-def modules_in(folder: Path) -> set[str]:
-    return (
-        {"*", *(name.removesuffix(".py") for name in _entries(folder))}
-        if folder.is_dir()
-        else set()
-    )
+def has_module(folder: Path, name: str) -> bool:
+    """By asking for the one name, since a folder may hold thousands."""
+    paths = (f"{folder}/{name}", f"{folder}/{name}.py") if name and "/" not in name else ()
+    return name == "*" or any(map(os.path.lexists, paths))
 
 
 def _named_in(folder: Path, strings: set[str]) -> list[Path]:
-    entries = {*_entries(folder), "."}
-    present = (text for text in strings if text.partition("/")[0] in entries)
+    present = (text for text in strings if os.path.lexists(f"{folder}/{text}"))
     return [folder / text for text in present if _is_plain_relative(text)]
 
 

@@ -15,7 +15,7 @@ from torchrepro.reproducers.bundle import (
     contents_of,
     files_named,
     files_of_package,
-    modules_in,
+    has_module,
 )
 from torchrepro.reproducers.reproducer import digest_of
 from torchrepro.source.references import references
@@ -28,7 +28,7 @@ def format_1_digest(bundle: Bundle) -> str:
     while waiting:
         used = references(files[waiting.pop()])
         names = {text for text in used.modules | used.strings if re.fullmatch(r"[\w.]+", text)}
-        tops = {name.partition(".")[0] for name in names} & modules_in(folder)
+        tops = {top for name in names if has_module(folder, top := name.partition(".")[0])}
         found = [file for top in tops - bundle.provided for file in files_of_package(folder / top)]
         for file in filter(Path.is_file, [*found, *files_named(used.strings, folder)]):
             name = file.relative_to(folder).as_posix()

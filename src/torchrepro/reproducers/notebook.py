@@ -2,18 +2,20 @@
 
 import json
 import re
-import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.errors import UsageError
 from torchrepro.reproducers.bundle import SOURCE_LIMIT, TOTAL_LIMIT, read_source
+from torchrepro.reproducers.notebook_shell import shell_as_python
 from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.requirements import Requirements
 from torchrepro.reproducers.script import runnable
+from torchrepro.source.lines import open_after
 from torchrepro.source.pasted import echoing
 from torchrepro.source.syntax import parsed
-from torchrepro.text import decoded
+from torchrepro.text import decoded, one_line
 from torchrepro.units import format_size
 
 _MAGIC = re.compile(r"([ \t]*)(?:(\w+) *= *)?(?:%(?=[a-z])(\w+)|(!)(?!=)) *(.*)")
@@ -24,11 +26,8 @@ _ONLY_FOR_SHOW = (
     *("matplotlib", "load_ext", "reload_ext", "autoreload", "config", "pdb", "xmode", "pinfo"),
     *("tensorboard", "who", "whos", "pwd", "ls", "precision"),
 )
-_LOOKS_AROUND = re.compile(
-    r"(nvidia-smi|nvcc|ls|pwd|echo|cat|which|free|df|uname|lscpu|python3? (-V|--version)"
-    r"|python3? -m torch\.utils\.collect_env)\b"
-)
-_PIP = re.compile(r"(?:(?:\S*python[\d.]*|\{sys\.executable\}) -m |uv )?pip3? +(\w+) *(.*)")
+_CELL_MAGIC = re.compile(r"\s*%%(\w+) *(.*)\n?")
+_ASKS_FOR_HELP = re.compile(r"([ \t]*)(?:\?\??%{0,2}[\w.*]+|%{0,2}[\w.*]+\?\??) *")
 
 
 class Notebook:
@@ -60,7 +59,7 @@ def _code_cells(path: Path) -> list[str]:
     if path.stat().st_size > TOTAL_LIMIT:
         raise UsageError(f"{path} is over {format_size(TOTAL_LIMIT)}. Clear its outputs.")
     try:
-        cells = json.loads(decoded(path.read_bytes()))["cells"]
+        cells = json.loads(decoded(path.read_bytes(), path))["cells"]
         return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(
@@ -70,24 +69,47 @@ def _code_cells(path: Path) -> list[str]:
 
 
 def _as_python(cell: str, installed: Requirements, folder: Path) -> str:
-    if header := re.match(r"\s*%%(\w+) *(.*)\n?", cell):
+    cell, set_up = cell.replace("\r\n", "\n"), ""
+    while header := _CELL_MAGIC.match(cell):
         name, argument, cell = header[1], header[2], cell[header.end() :]
         if name == "writefile":
             *flags, file = argument.split() or [""]
             return f"open({file!r}, {'a' if flags else 'w'!r}).write({cell!r})"
         if name in ("bash", "sh"):
-            return "\n".join(_shell(line, installed, folder) for line in cell.split("\n") if line)
+            commands = filter(None, cell.replace("\\\n", " ").split("\n"))
+            return "\n".join(shell_as_python(each, installed, folder) for each in commands)
         if name == "timeit":  # its own line is set-up code
-            cell = f"{_TIMER_OPTIONS.sub('', argument + ' ')}\n{cell}"
+            set_up += f"{_TIMER_OPTIONS.sub('', argument + ' ')}\n"
         elif name not in (*_TIMERS, "capture"):
             raise UsageError(f"%%{name} is not understood. Write that cell as plain Python.")
     if parsed(cell) is None:
-        joined = re.sub(r"(?m)^([ \t]*[!%](?:.*\\\n)+)", lambda m: m[0].replace("\\\n", " "), cell)
-        cell = "\n".join(_line(line, installed, folder) for line in joined.split("\n"))
-    return echoing(cell, every=False)
+        cell = "\n".join(_without_magics(_at_the_margin(cell), installed, folder))
+    return echoing(set_up + cell, every=False)
+
+
+def _at_the_margin(cell: str) -> list[str]:
+    """Jupyter takes the first line's indentation off every line."""
+    lines = cell.split("\n")
+    first = next(filter(str.strip, lines), "")
+    return [line.removeprefix(first.removesuffix(first.lstrip())) for line in lines]
+
+
+def _without_magics(lines: list[str], installed: Requirements, folder: Path) -> Iterator[str]:
+    """Only a statement can be one: a line within a string or brackets stays as it is."""
+    depth, quote, is_continued, rest = 0, "", False, iter(lines)
+    for line in rest:
+        if not (depth or quote or is_continued):
+            while line.endswith("\\") and _MAGIC.fullmatch(line):
+                line = f"{line[:-1]} {next(rest, '')}"
+            line = _line(line, installed, folder)
+        depth, quote = open_after(line, depth, quote)
+        is_continued = line.endswith("\\") and "#" not in line
+        yield line
 
 
 def _line(line: str, installed: Requirements, folder: Path) -> str:
+    if asked := _ASKS_FOR_HELP.fullmatch(line):
+        return f"{asked[1]}pass"
     magic = _MAGIC.fullmatch(line if not line.startswith("pip install") else f"!{line}")
     if not magic:
         return line
@@ -100,30 +122,9 @@ def _line(line: str, installed: Requirements, folder: Path) -> str:
     elif name == "cd":
         code = f"__import__('os').chdir({rest!r})"
     elif name in (None, "pip") and not target:
-        code = _shell(f"pip {rest}" if name else rest, installed, folder)
+        code = shell_as_python(f"pip {rest}" if name else rest, installed, folder)
     elif name in (*_ONLY_FOR_SHOW, "env"):
         code = "pass"
     else:
-        raise UsageError(f"`{line.strip()}` is not understood. Write it as plain Python.")
+        raise UsageError(f"`{one_line(line)}` is not understood. Write it as plain Python.")
     return indent + code
-
-
-def _shell(command: str, installed: Requirements, folder: Path) -> str:
-    """Packages come as wheels from outside. Other commands run in the probe, as all else does."""
-    if pip := _PIP.match(command := command.strip()):
-        for part in re.split(r"&&|;(?= *pip)", command) if pip[1] == "install" else ():
-            if (each := _PIP.match(part.strip())) and each[1] == "install":
-                installed.add_arguments(_words(each[2]), folder)
-        return "pass"
-    if _LOOKS_AROUND.match(command) and not re.search("[>;&]", command):
-        return "pass"
-    return f"__import__('os').system({command!r})"
-
-
-def _words(arguments: str) -> list[str]:
-    try:
-        return shlex.split(re.split(r" +(?:[12&]?>[ &/]|\|)", arguments)[0], comments=True)
-    except ValueError as error:
-        raise UsageError(
-            f"`pip install {arguments}` cannot be read ({error}). Correct it."
-        ) from None

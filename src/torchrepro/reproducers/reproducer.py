@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from torchrepro.evidence.records import ScriptInfo
+from torchrepro.evidence.redaction import scrubbed
+from torchrepro.evidence.secrets import secret_arguments, secret_variables, without_secrets
 from torchrepro.files import digest
 from torchrepro.reproducers.requirements import Requirements
 from torchrepro.source.needs import Needs
@@ -38,6 +40,7 @@ class Reproducer:
     needs: Needs = field(default_factory=Needs, compare=False)  # the request takes these up
     installs: Requirements = field(default_factory=Requirements, compare=False)  # a notebook's
     is_a_strangers: bool = field(default=False, compare=False)  # it never ran on this machine
+    passed_on: tuple[str, ...] = field(default=(), compare=False)  # variables given by name alone
     format_1_digest: str = field(default="", compare=False)  # when more files were copied
 
     @cached_property
@@ -45,6 +48,18 @@ class Reproducer:
         mounts = [(mount.path.name, mount.listing) for mount in self.mounts]
         given = [part for part in (dict(self.env), mounts, self.launcher) if part]
         return ScriptInfo(name=self.name, args=self.args, digest=digest_of(self.files, *given))
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Names by value."""
+        return secret_arguments(self.args) | secret_variables(self.env, self.passed_on)
+
+    @cached_property
+    def published_args(self) -> tuple[str, ...]:
+        return tuple(scrubbed(self.without_secrets(arg)) for arg in self.args)
+
+    def without_secrets(self, text: str) -> str:
+        return without_secrets(text, self.secrets)
 
     @property
     def text(self) -> str:

@@ -1,5 +1,6 @@
 """Packages as pip is told of them: in a requirements file, or on its command line."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -10,66 +11,86 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UsageError
-from torchrepro.text import decoded
+from torchrepro.reproducers.pip_options import options_and_packages
 
 SIZE_LIMIT = 1_000_000
+_MOST_FILES = 100
 _WHERE_FROM = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--trusted-host")
-_WITH_A_VALUE = (*_WHERE_FROM, "--hash", "--no-binary", "--only-binary", "--progress-bar")
 _BUILT_FOR_ONE_TORCH = re.compile(r"torch(vision|audio|text|data)")
-_TORCHS_OWN = re.compile(r"nvidia-.*-cu\d+|(pytorch-)?triton|cuda-(bindings|toolkit)")
+_TORCHS_OWN = re.compile(
+    r"nvidia-.*-cu\d+|(pytorch-)?triton|cuda-(bindings|pathfinder|toolkit)"
+    r"|nvidia-(cuda-.*|cu(blas|fft|file|rand|solver|sparse)|nvjitlink|nvtx)"  # CUDA 13's names
+)
+_PROBES_PLATFORM = {
+    "os_name": "posix",
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "platform_machine": "x86_64",
+}
 
 
 @dataclass
 class Requirements:
-    torch: str | None = None  # a specifier, like ==2.4.0+cu121
+    torch_pins: list[Requirement] = field(default_factory=list)  # their markers tell them apart
     packages: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)  # all that is not taken as it stands
     within: Path | None = None  # a notebook may be a stranger's, and reads no file outside this
     _files: set[Path] = field(default_factory=set)
 
     def add_file(self, path: Path) -> None:
+        if not os.path.isfile(path):  # noqa: PTH113 - takes any text
+            raise UsageError(f"There is no requirements file {path}. Check the path.")
         below = os.path.relpath(path.resolve(), self.within) if self.within else ""
         if any(part.startswith(".") for part in Path(below).parts):
             raise UsageError(
                 f"{path} is hidden, or outside the notebook's folder. Give it with -r."
             )
-        if not path.is_file():
-            raise UsageError(f"There is no requirements file {path}. Check the path.")
         if path.stat().st_size > SIZE_LIMIT:
             raise UsageError(f"{path} is over 1 MB, which no list of packages is. Check the path.")
         if path.resolve() in self._files:
             return
+        if len(self._files) >= _MOST_FILES:
+            raise UsageError(f"Over {_MOST_FILES} requirements files were named. Join them.")
         self._files.add(path.resolve())
-        text = decoded(path.read_bytes()).replace("\\\n", " ").replace("\xa0", " ")
+        # What is not ASCII is a comment or a pasted space, so its encoding does not matter.
+        data = path.read_bytes()
+        text = data.decode(json.detect_encoding(data), errors="replace")
+        text = re.sub(r"\\\n|[\xa0\ufffd]", " ", re.sub(r"\r\n?", "\n", text))
         if re.search(r"(?m)^(dependencies:|[\w.-]+=[^=\s]+=\S+$)", text):
             raise UsageError(
                 f"{path} is conda's. In that environment, make pip's: pip list --format=freeze"
             )
         for number, line in enumerate(text.split("\n"), 1):
             line = re.sub(r"(^|\s)#.*", "", line).strip()
-            requirement, *options = re.split(r"(?:^|\s+)(?=--?[a-z])", line, maxsplit=1)
+            requirement, *options = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line, maxsplit=1)
             try:
-                self.add_arguments([requirement, *"".join(options).split()], path.parent)
+                self.add_arguments([requirement.strip(), *"".join(options).split()], path.parent)
             except UsageError as error:
                 raise UsageError(f"{path}, line {number}: {error}") from None
 
     def add_arguments(self, arguments: Sequence[str], folder: Path) -> None:
-        words = filter(None, arguments)
-        for word in words:
-            option, _, value = word.partition("=")
-            if option in ("-r", "--requirement"):
-                self.add_file(folder / (value or next(words, "")))
-            elif option in ("-e", "--editable", "-c", "--constraint"):
+        for option, value in options_and_packages(arguments):
+            if not option:
+                self.add(value)
+            elif option in ("-r", "--requirement", "--requirements"):
+                self.add_file(folder / value)
+            elif option in ("-e", "--editable", "-c", "--constraint", "--constraints"):
                 raise UsageError(
-                    f"`{option} {value or next(words, '')}` cannot be had. Remove it, and name "
-                    "a release in its place or use --source."
+                    f"`{option} {value}` cannot be had. Remove it, and name a release in its place "
+                    "or use --source."
                 )
-            elif option in _WITH_A_VALUE:
-                _ = value or next(words, None)
-                if option in _WHERE_FROM:
-                    self._caution(f"{option} is not followed: packages come from your own index.")
-            elif not word.startswith("-"):
-                self.add(word)
+            elif option in _WHERE_FROM:
+                self._caution(f"{option} is not followed: packages come from your own index.")
+
+    def remove(self, names: Sequence[str]) -> None:
+        """What a later line installs is added again."""
+        gone = {canonicalize_name(re.split(r"[^\w.-]", name)[0]) for name in names}
+        self.packages = [each for each in self.packages if _name(each) not in gone]
+        self.torch_pins = [] if "torch" in gone else self.torch_pins
+
+    def as_text(self) -> str:
+        """A requirements file that gives the same."""
+        return "\n".join([*map(str, self.torch_pins), *self.packages])
 
     def for_another_torch(self) -> tuple[list[str], list[str]]:
         """The packages without the pins that fit only their own torch, and a caution for those."""
@@ -82,7 +103,7 @@ class Requirements:
     def add(self, text: str) -> None:
         try:
             requirement = Requirement(text)
-        except InvalidRequirement:
+        except (InvalidRequirement, RecursionError):
             raise UsageError(
                 f"{text!r} cannot be had. Write a package's name or pin, like transformers==4.1.1."
             ) from None
@@ -94,12 +115,10 @@ class Requirements:
             raise UsageError(
                 f"{text!r} cannot be had from an index. Name a release, or use --source."
             )
-        linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
-        marker = requirement.marker
-        if marker and "python" not in str(marker) and not marker.evaluate(linux):
+        if not any(holds_for(requirement, f"3.{minor}") for minor in range(6, 20)):
             return
         if name == "torch":
-            self.torch = str(requirement.specifier) or self.torch
+            self.torch_pins += [requirement] if requirement.specifier else []
         elif name == "pkg-resources":
             self._caution("pkg_resources is left out: Ubuntu's pip lists it, and no index has it.")
         elif name == "apex":
@@ -109,11 +128,22 @@ class Requirements:
         else:
             public = re.sub(r"(?<=\d)\+[\w.]+", "", str(requirement))
             if public != str(requirement):
-                self._caution(f"{requirement} is taken as {public}, the build on PyPI.")
+                self._caution(f"{requirement} is taken as {public}, built for the torch that runs.")
             self.packages.append(public)
 
     def _caution(self, text: str) -> None:
         self.cautions += [text] if text not in self.cautions else []
+
+
+def holds_for(requirement: Requirement, python: str) -> bool:
+    """Whether its marker lets it be installed in a probe with that series of Python."""
+    versions = {"python_version": python, "python_full_version": f"{python}.99"}
+    try:
+        return not requirement.marker or requirement.marker.evaluate(_PROBES_PLATFORM | versions)
+    except (ValueError, KeyError) as error:
+        raise UsageError(
+            f"The marker of `{requirement}` means nothing ({error}). Correct it."
+        ) from None
 
 
 def _name(requirement: str) -> str:

@@ -92,6 +92,8 @@ def runnable(
         launcher = (*RANK_LAUNCHER, str(processes), told_by)
         if not invocation.processes:
             inferred["launcher"] = f"torch's launcher, with {count_of(processes, 'rank')}"
+        if launch.by_argument and takes_its_rank_as_an_argument(code):
+            inferred["rank"] = "--local_rank, spelled as the script takes it"
     return Reproducer(
         name,
         args,
@@ -103,6 +105,7 @@ def runnable(
         import_paths=(".",) if "/" in name else (),
         inferred=inferred,
         origins=origins,
+        passed_on=tuple(each for each in invocation.env if "=" not in each),
         needs=replace(needs, models=tuple(on_the_hub)),
         format_1_digest=format_1_digest(bundle) if invocation.edit else "",
     )

@@ -31,7 +31,7 @@ def variables_of(settings: Sequence[str]) -> dict[str, str]:
     for setting in settings:
         name, has_value, value = setting.partition("=")
         if not re.fullmatch(r"[A-Za-z_]\w*", name) or "\0" in value:
-            raise UsageError(f"--env {setting!r} is not NAME=VALUE. Write it like BATCH=3.")
+            raise UsageError(f"--env {name!r} is not NAME=VALUE. Write it like BATCH=3.")
         if _OURS.fullmatch(name):
             raise UsageError(
                 f"A probe sets {name} itself. Choose GPUs with --gpus and --cards, and code with "

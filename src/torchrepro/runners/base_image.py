@@ -36,20 +36,26 @@ def find_base_image(client: docker.DockerClient, workplace: Workplace) -> tuple[
             return BASE_IMAGE, str(client.images.get(BASE_IMAGE).id)
         try:
             image = pull(client, _OFFICIAL, progress)
-        except APIError:
-            progress.note("No image registry answers, so the base image is made here.")
+        except APIError as error:
+            said = one_line(str(error.explanation or error), 200).rstrip(".")
+            refusal = f"{_OFFICIAL} cannot be pulled: {said}."
+            if not _can_be_made_here():
+                raise UnavailableError(
+                    f"{refusal} Correct that; or `docker load` a Debian bookworm image and name it "
+                    "in TORCHREPRO_BASE_IMAGE. Making one here needs root on Debian or Ubuntu."
+                ) from None
+            progress.note(f"{refusal} The base image is made here instead.")
             make_base_image(client, progress)
         else:
-            image.tag(BASE_IMAGE)
+            image.tag(*BASE_IMAGE.split(":"))  # Podman takes no tag within the name
         return BASE_IMAGE, str(client.images.get(BASE_IMAGE).id)
 
 
+def _can_be_made_here() -> bool:
+    return os.geteuid() == 0 and bool(shutil.which("apt-get"))
+
+
 def make_base_image(client: docker.DockerClient, progress: Progress) -> None:
-    if os.geteuid() != 0 or not shutil.which("apt-get"):
-        raise UnavailableError(
-            f"{_OFFICIAL} cannot be pulled, and making it here needs root on Debian or Ubuntu. "
-            "`docker load` a Debian bookworm image and name it in TORCHREPRO_BASE_IMAGE."
-        )
     with (
         tempfile.TemporaryDirectory(prefix="torchrepro-base-") as folder,
         progress.task("Making the base image with debootstrap"),

@@ -43,9 +43,18 @@ def is_rootless(info: Mapping[str, Any]) -> bool:
     return "name=rootless" in (info.get("SecurityOptions") or ())
 
 
+def is_wsl(info: Mapping[str, Any]) -> bool:
+    """There a container gets all the cards or none, and CDI knows them only as `all`."""
+    return "microsoft" in str(info.get("KernelVersion", "")).lower()
+
+
+def cdi_names(info: Mapping[str, Any], cards: Sequence[str]) -> list[str]:
+    return [f"{CDI_KIND}={card}" for card in (["all"] if is_wsl(info) else cards)]
+
+
 def lists_cdi_devices(info: Mapping[str, Any], cards: Sequence[str]) -> bool:
     discovered = {device.get("ID") for device in info.get("DiscoveredDevices") or ()}
-    return all(f"{CDI_KIND}={card}" in discovered for card in cards)
+    return discovered.issuperset(cdi_names(info, cards))
 
 
 def has_runtime(info: Mapping[str, Any]) -> bool:
@@ -98,14 +107,14 @@ def how_to_register_runtime(info: Mapping[str, Any]) -> str:
 def for_engine(info: Mapping[str, Any], cards: Sequence[str]) -> dict[str, Any]:
     """Container settings that hand over exactly these cards, given by UUID, in this order."""
     # NCCL 2.24 to 2.26.2 allocate host memory by NUMA node, which would need CAP_SYS_NICE.
-    environment = {"NCCL_CUMEM_HOST_ENABLE": "0", **visibility(cards, alone=True)}
+    environment = {"NCCL_CUMEM_HOST_ENABLE": "0", **visibility(cards, alone=not is_wsl(info))}
     method = chosen_method(info, cards)
     if method == "the nvidia runtime":
         environment["NVIDIA_VISIBLE_DEVICES"] = ",".join(cards)
         environment["NVIDIA_DRIVER_CAPABILITIES"] = ",".join(_DRIVER_CAPABILITIES)
         return {"runtime": "nvidia", "environment": environment}
     if method == "CDI":
-        request = DeviceRequest(driver="cdi", device_ids=[f"{CDI_KIND}={card}" for card in cards])
+        request = DeviceRequest(driver="cdi", device_ids=cdi_names(info, cards))
     else:
         # Else the toolkit would follow an image's own list, which in NVIDIA's is `all`.
         environment["NVIDIA_VISIBLE_DEVICES"] = ",".join(cards)

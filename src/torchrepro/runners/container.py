@@ -27,6 +27,7 @@ from torchrepro.runners.base_image import BASE_IMAGE
 from torchrepro.runners.engine import ENGINE_FAILURES, PLATFORM, engine_errors
 from torchrepro.runners.images import find_image
 from torchrepro.runners.protocol import REPLY_LIMIT, Job, RunnerError
+from torchrepro.runners.shared_folders import as_the_engine_sees
 from torchrepro.text import one_line
 from torchrepro.units import parse_size
 
@@ -72,6 +73,18 @@ class DockerRunner:
         method = card_requests.chosen_method(self._info, cards)
         return next(name for name, each in card_requests.METHODS.items() if each == method)
 
+    @property
+    def enforces_limits(self) -> bool:
+        info = self._info
+        has_no_cgroups = card_requests.is_rootless(info) and (
+            info.get("CgroupDriver") == "none" or info.get("CgroupVersion") == "1"
+        )
+        return not has_no_cgroups and False not in (info.get("MemoryLimit"), info.get("PidsLimit"))
+
+    @property
+    def capacity(self) -> tuple[int, int]:
+        return int(self._info["NCPU"]), int(self._info["MemTotal"])
+
     @cached_property
     def _info(self) -> dict[str, Any]:
         with engine_errors("describing itself"):
@@ -101,6 +114,11 @@ class DockerRunner:
                 getattr(stream, "_response", stream).close()
             if not stdout.endswith(b"\n"):
                 api.ping()
+                if b"operation not permitted" in stderr and "/snap/" in self._info["DockerRootDir"]:
+                    raise RunnerError(
+                        "Docker from Ubuntu's snap starts no container that gives up new "
+                        "privileges. Replace it with the docker.io package or Docker's own."
+                    )
                 raise UnavailableError(
                     "The container ended without a result. "
                     f"{one_line(stderr.decode(errors='replace')[-300:])} If the script needs "
@@ -127,9 +145,22 @@ class DockerRunner:
             settings |= card_requests.for_engine(self._info, job.cards)
             environment |= settings["environment"]
         settings["environment"] = environment | dict(job.env)
+        image = self.image if job.image is None else job.image
+        if self._has_volumes(image):
+            # The engine would make them writable folders on the host's disk. Those of another
+            # container, which never starts, can be had read-only and keep the image's files.
+            removal.callback(self._remove, holder := f"{name}-volumes")
+            self._create(
+                image, holder, {"entrypoint": ["true"], "labels": [LABEL], "network_mode": "none"}
+            )
+            settings["volumes_from"] = [f"{holder}:ro"]
         removal.callback(self._remove, name)
-        self._create(self.image if job.image is None else job.image, name, settings)
+        self._create(image, name, settings)
         return name
+
+    def _has_volumes(self, image: str) -> bool:
+        config = {} if image == BASE_IMAGE else self.client.images.get(self.id_of(image)).attrs
+        return bool((config.get("Config") or {}).get("Volumes"))
 
     def _create(self, image: str, name: str, settings: dict[str, Any]) -> None:
         # Before Docker 20.10 a container took its image's platform unasked.
@@ -163,7 +194,7 @@ class DockerRunner:
             "security_opt": ["no-new-privileges", "label=disable"],
             "read_only": True,
             "mounts": [
-                Mount(str(inside), str(host), type="bind", read_only=True)
+                Mount(str(inside), str(as_the_engine_sees(host)), "bind", host != job.writable)
                 for inside, host in {**job.mounts, Path("/etc/hosts"): INSIDE / "hosts"}.items()
             ],
             "tmpfs": {"/tmp": f"exec,mode=1777,size={self.memory // 2}"},

@@ -1,13 +1,12 @@
 """Finding an image in the engine, or pulling it."""
 
-import warnings
-
 from docker.errors import APIError, DockerException, InvalidRepository, NotFound
 from docker.models.images import Image
 
 import docker
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.progress import Progress
+from torchrepro.quiet import ignoring_warnings
 from torchrepro.runners.engine import PLATFORM, engine_errors, helper_failure
 from torchrepro.text import one_line
 
@@ -39,7 +38,7 @@ def find_image(client: docker.DockerClient, reference: str, progress: Progress) 
 
 def pull(client: docker.DockerClient, reference: str, progress: Progress) -> Image:
     """The SDK asks the credential helper even for a public image, so a broken one is left out."""
-    with progress.task(f"Pulling {reference}"), warnings.catch_warnings(action="ignore"):
+    with progress.task(f"Pulling {reference}"), ignoring_warnings(r"docker\."):
         try:
             return client.images.pull(reference, platform=PLATFORM)
         except DockerException as error:

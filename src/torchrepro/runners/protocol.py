@@ -10,6 +10,10 @@ from torchrepro.evidence.records import RunnerName
 from torchrepro.progress import Progress
 
 REPLY_LIMIT = 8 * 1024 * 1024  # far above anything the supervisor prints
+WITHOUT_LIMITS = (
+    "This engine cannot limit a container's memory or processes. A rootless one needs cgroup v2, "
+    "with systemd delegating the memory and pids controllers."
+)
 
 
 class RunnerError(UnavailableError):
@@ -21,11 +25,14 @@ class Job:
     """Paths in `command` and `env` are as the runner's `place` gave them."""
 
     command: Sequence[str]
-    mounts: Mapping[Path, Path]  # in-probe path -> host path, all read-only
+    mounts: Mapping[Path, Path]  # in-probe path -> host path, read-only
     env: Mapping[str, str] = field(default_factory=dict)
     cards: Sequence[str] = ()  # UUIDs of the real GPUs to hand over
     image: str | None = None  # to run in, in place of the runner's own
     ends_after_one_line: bool = False  # so that line is all there is to wait for
+    writable: Path | None = (
+        None  # the one of `mounts` that is not read-only; never for a user's code
+    )
 
 
 class Workplace(Protocol):
@@ -61,6 +68,14 @@ class ContainerRunner(Runner, Protocol):
 
     image: str
     memory: int
+
+    @property
+    def enforces_limits(self) -> bool:
+        """On memory and processes. An engine that cannot set them ignores them."""
+
+    @property
+    def capacity(self) -> tuple[int, int]:
+        """The cores and the memory of the engine's machine, which on a Mac is a virtual one."""
 
     def id_of(self, image: str) -> str: ...
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from torchrepro.errors import UsageError
-from torchrepro.evidence.redaction import without_secrets
 from torchrepro.gpus.modes import DEFAULT_MEMORY, GpuRequest
 from torchrepro.issues.issue import Issue
 from torchrepro.probing.request import Request
@@ -13,7 +12,9 @@ from torchrepro.settings.inferred import from_script, with_inferences_noted
 from torchrepro.settings.listed import from_requirements
 from torchrepro.settings.parsing import stack_named_good
 from torchrepro.settings.settings import USERS_OWN, Layers, Settings, merge
+from torchrepro.stacks.allowance import DEFAULT_LIMIT
 from torchrepro.stacks.catalogue import Release
+from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.stack import StackSpec
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
@@ -70,7 +71,7 @@ def case_of(name: str, script: Reproducer, layers: Layers, found: Requirements) 
     settings, noted = _completed(script, {**layers, "listed": from_requirements(found, flags)})
     if settings.is_set_by_user("tolerance") and not settings.good:
         raise UsageError("--tolerance is for comparing with a release that works. Add --good.")
-    words = tuple(without_secrets(each, script.env) for each in settings.match or ())
+    words = tuple(map(script.without_secrets, settings.match or ()))
     symptom, ignore_values = ErrorSymptom(Signature(words)), settings.ignore_values
     request = Request(noted, stack_of(settings), gpus_of(settings), symptom, bool(ignore_values))
     if not settings.good or settings.searching:
@@ -102,7 +103,11 @@ def stack_of(settings: Settings) -> StackSpec:
         extras=settings.packages,
         overlays=settings.overlays,
         python=settings.python,
-        models=settings.models,
+        models=tuple(
+            replace(each, variants=settings.weight_variants or ("",)) for each in settings.models
+        ),
+        named=settings.named_packages,
+        max_download=DEFAULT_LIMIT if settings.max_download is None else settings.max_download,
         full=bool(settings.full_stack),
     )
 
@@ -132,6 +137,15 @@ def _completed(script: Reproducer, layers: Layers) -> tuple[Settings, Reproducer
     if stated.stack and (stated.stack.is_host or stated.stack.image):
         stated = merge(layers := _with_only_the_users_packages(layers))
     inferred = from_script(script, stated)
+    stating = (layer for origin, layer in layers.items() if origin != "issue")
+    named = [requirement_name(each) for layer in stating for each in layer.packages]
+    inferred = replace(
+        inferred,
+        named_packages=(
+            *named,
+            *filter(None, [stated.package and requirement_name(stated.package)]),
+        ),
+    )
     return merge({**layers, "inferred": inferred}), with_inferences_noted(script, inferred)
 
 

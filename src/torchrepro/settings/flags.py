@@ -127,6 +127,7 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "requirements": _paths,
     "python": catalogue.python_series,
     "gpu_memory": _gpu_memory,
+    "max_download": lambda text: parse_size(text, "--max-download"),
     "capability": parse_capability,
     "match": _words,
     "images": lambda value: tuple(",".join(listed(value)).split(",")),

@@ -25,6 +25,7 @@ def from_script(script: Reproducer, stated: Settings) -> Settings:
         apex=MATCHING_APEX if "apex" in script.imports else None,
         gpus=needs.gpus if is_count_open and needs.gpus else None,
         packages=() if "packages" in stated.no_infer else tuple(sorted(packages)),
+        weight_variants=needs.weight_variants,
         models=() if "models" in stated.no_infer else tuple(models),
     )
 

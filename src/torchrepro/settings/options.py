@@ -55,6 +55,9 @@ class StackOptions(PackageOptions, total=False):
     source: Annotated[
         Words | None, Flag("Take a package from your git checkout.", "NAME=PATH[@COMMIT]")
     ]
+    max_download: Annotated[
+        str | None, Flag("For inferred packages and models. Default: 2GB.", "SIZE")
+    ]
     runner: Annotated[
         Literal["docker", "local"] | None, Flag("Default: docker. local is no sandbox.")
     ]

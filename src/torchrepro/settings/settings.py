@@ -47,6 +47,9 @@ class Settings:
     models: tuple[Model, ...] = _adding_up(lambda model: model.name)
     overlays: tuple[Overlay, ...] = _adding_up()
     full_stack: bool | None = None
+    max_download: int | None = None
+    named_packages: tuple[str, ...] | None = None  # those that were not inferred, nor a report's
+    weight_variants: tuple[str, ...] | None = None
 
     # The GPUs.
     gpus: int | None = None

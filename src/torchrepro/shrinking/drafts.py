@@ -6,8 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from warnings import catch_warnings
 
+from torchrepro.quiet import PARSED, ignoring_warnings
 from torchrepro.source.syntax import tree_of
 
 _ADDED = -1  # the origin of a `pass` that fills an empty block
@@ -51,8 +51,8 @@ class Draft:
     def is_valid(self) -> bool:
         """Compiling finds more than parsing does, such as a `return` outside a function."""
         try:
-            with catch_warnings(action="ignore"):
-                compile(self.source, "", "exec", dont_inherit=True)
+            with ignoring_warnings(PARSED):
+                compile(self.source, PARSED, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return False
         return bool(self.tree.body)

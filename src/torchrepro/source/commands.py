@@ -4,13 +4,16 @@ import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 _COMMAND = re.compile(
     r"(?P<variables>(?:\b[A-Z][A-Z0-9_]*=\S+ +)*)"
     r"(?P<program>\btorchrun|\bpython[\d.]* -m torch\.distributed\.(?:run|launch)|\bpython[\d.]*)"
-    r"(?P<options>(?: +\S+)*?)(?: +(?P<script>\S+\.py)\b(?P<arguments>.*))?$",
+    r"(?P<options>(?: ++\S++)*?)(?: ++(?P<script>\S+\.py)\b(?P<arguments>.*)| *)$",
     re.MULTILINE,
 )
+_LONGEST_COMMAND = 1000  # characters
+_MOST_COMMANDS = 100
 _PLACEHOLDER = re.compile(r"[<>\[\]${}|()`]|path/to|\.\.\.")
 _RANK = "(?:LOCAL_RANK|RANK|WORLD_SIZE)"
 _STARTS_ITS_OWN = re.compile(r"\bspawn\(|start_processes\(|\bProcess\(|one_process_per_gpu|Popen\(")
@@ -40,7 +43,10 @@ class Command:
 def quoted_command(name: str, text: str, code: str) -> Command:
     """`code` is the `text` without its comments. Of several commands, a launcher's is taken."""
     joined = re.sub(r"\\\n[ \t#]*", " ", text)
-    quoted = [each for each in _COMMAND.finditer(joined) if each[0][:40] not in code]
+    lines = dict.fromkeys(each for each in joined.split("\n") if len(each) <= _LONGEST_COMMAND)
+    found = filter(None, map(_COMMAND.search, lines))
+    useful = (each for each in found if "torch" in each["program"] or name in each[0])
+    quoted = [each for each in islice(useful, _MOST_COMMANDS) if each[0][:40] not in code]
     for line in quoted:
         is_launcher = "torch" in line["program"]
         if is_launcher and (line["script"] or "--nproc" in line["options"]):

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchrepro.source.commands import Launch
-from torchrepro.source.syntax import called, parsed, text_of
+from torchrepro.source.reachable import names_in, reachable_nodes
+from torchrepro.source.syntax import called, text_of, tree_of
 
 # By the name that is imported. A name that is not here is never guessed at: anyone can register it.
 PACKAGES = {
@@ -61,6 +62,7 @@ class Needs:
     can_do_without_gpus: bool = False  # it asks whether there are any
     packages: tuple[str, ...] = ()
     models: tuple[tuple[str, bool], ...] = ()  # each name, and whether its weights are loaded
+    weight_variants: tuple[str, ...] = ("",)  # as in variant="fp16"; "" is the usual one
 
 
 def needs_of(
@@ -79,6 +81,7 @@ def needs_of(
         can_do_without_gpus="cuda.is_available()" in code,
         packages=tuple(packages),
         models=tuple(_models(sources).items()),
+        weight_variants=_weight_variants(code),
     )
 
 
@@ -101,12 +104,18 @@ def _gpus(code: str, launch: Launch | None) -> int:
     return min(max([1, *counts]), 8)
 
 
+def _weight_variants(code: str) -> tuple[str, ...]:
+    named = re.findall(r"\bvariant='(\w+)'", code)
+    usual = [""] if code.count("from_pretrained(") > len(named) or not named else []
+    return tuple(sorted({*named, *usual}))
+
+
 def _models(sources: Sequence[bytes]) -> Mapping[str, bool]:
     found: dict[str, bool] = {}
     names = [name.encode() for name in (*_LOADERS, "pipeline")]
-    loading = (source for source in sources if any(name in source for name in names))
-    for tree in filter(None, map(parsed, loading)):
-        nodes = list(ast.walk(tree))
+    for source in (source for source in sources if any(name in source for name in names)):
+        others = (tree_of(other) for other in sources if other is not source)
+        nodes = reachable_nodes(tree_of(source), (name for e in others for name in names_in(e)))
         constants = {
             ast.unparse(node.targets[0]): text_of(node.value)
             for node in nodes

@@ -1,10 +1,10 @@
 """The oldest Python that can run a script."""
 
-import ast
 import re
 from contextlib import suppress
 from functools import lru_cache
-from warnings import catch_warnings
+
+from torchrepro.source.syntax import syntax_tree
 
 _MINORS = range(6, 12)  # of Python 3, as far as ours can tell their grammars apart
 # What the parser accepts for any Python, and an older one refuses when it runs.
@@ -20,8 +20,8 @@ def oldest_python(source: str) -> int:
     """The minor version of Python 3; 0 when none of ours can parse the source."""
 
     def parses(minor: int) -> bool:
-        with suppress(SyntaxError, ValueError), catch_warnings(action="ignore"):
-            return bool(ast.parse(source, feature_version=(3, minor)))
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            return bool(syntax_tree(source, minor))
         return False
 
     lines = [line for line in source.split("\n") if len(line) < 300]

@@ -4,19 +4,41 @@ import ast
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from warnings import catch_warnings
 
+from torchrepro.quiet import PARSED, ignoring_warnings
 from torchrepro.verdicts.signatures import Place
+
+MOST_NESTED = 150  # levels; what walks a tree needs several of Python's 1000 frames for each
+
+
+def syntax_tree(source: bytes | str, minor: int | None = None) -> ast.Module:
+    """As `ast.parse`, by the grammar of Python 3.`minor`, and with no warning about the code."""
+    with ignoring_warnings(PARSED):
+        return ast.parse(source, PARSED, feature_version=(3, minor) if minor else None)
+
+
+def parsed(source: bytes | str) -> ast.Module | None:
+    """None when it is not valid on our Python, or is nested too deeply for us."""
+    return _parsed(source)[0]
+
+
+def is_too_deep(source: bytes | str) -> bool:
+    return _parsed(source)[1]
 
 
 @lru_cache(maxsize=256)
-def parsed(source: bytes | str) -> ast.Module | None:
-    """None when it is not valid on our Python."""
+def _parsed(source: bytes | str) -> tuple[ast.Module | None, bool]:
     try:
-        with catch_warnings(action="ignore"):
-            return ast.parse(source.encode(errors="replace") if isinstance(source, str) else source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+        tree = syntax_tree(source.encode(errors="replace") if isinstance(source, str) else source)
+    except (SyntaxError, ValueError, MemoryError):
+        return None, False
+    except RecursionError:
+        return None, True
+    level: list[ast.AST] = [tree] if len(source) > MOST_NESTED else []
+    for _ in range(MOST_NESTED):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return tree, False
+    return None, True
 
 
 def tree_of(source: bytes | str) -> ast.Module:

@@ -1,20 +1,23 @@
 """Axes of torch builds that are not in the catalogue: images, and wheels."""
 
 import datetime
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError, UsageError, suggest
+from torchrepro.progress import Progress
 from torchrepro.stacks.axes import Axis, Point
 from torchrepro.stacks.index import list_files
-from torchrepro.stacks.network import without_credentials
 from torchrepro.stacks.sources.image import ImageSource
-from torchrepro.stacks.sources.index import IndexSource
+from torchrepro.stacks.sources.index import IndexSource, recorded_builds
 from torchrepro.stacks.sources.wheel import built_on, usable_wheels
 from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.store import Store
 from torchrepro.stacks.unlocked import describe_wheel_name
 
 
@@ -35,7 +38,8 @@ def wheel_axis(base: StackSpec, where: str, first: str | None, last: str | None)
     if "://" in where:
         index = where.rstrip("/").removesuffix("/torch")
         versions = usable_wheels(each.filename for each in list_files("torch", index))
-        if not versions:
+        stored = recorded_builds(Store.from_environment(Progress()), index)
+        if not (versions := dict(sorted((stored | versions).items()))):
             raise UnavailableError(f"{without_credentials(index)} has no torch for Linux x86-64.")
         builds = [(v, replace(base, torch=IndexSource(index, str(v)))) for v in _ordered(versions)]
     else:
@@ -90,6 +94,16 @@ def _axis(
     def matching(typed: str) -> list[int]:
         if found := [index for index, label in enumerate(labels) if matches(typed, label)]:
             return found
+        oldest = points[0].date
+        if (
+            oldest
+            and re.fullmatch(r"\d{8}", day := typed.replace("-", ""))
+            and day < f"{oldest:%Y%m%d}"
+        ):
+            raise UsageError(
+                f"The oldest build that can be had is of {oldest}, since PyTorch keeps only about "
+                "60 nightlies. Start there, or search the releases."
+            )
         raise UsageError(f"There is no {unit} {typed} to search. {suggest(typed, labels[-40:])}")
 
     start, end = matching(first)[0] if first else 0, matching(last)[-1] if last else len(labels) - 1

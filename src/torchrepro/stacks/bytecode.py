@@ -1,14 +1,19 @@
 """Probes cannot write the store, so each would compile torch anew: it is compiled once, here."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from torchrepro.errors import UnavailableError
 from torchrepro.processes import run_helper, runs_natively
+from torchrepro.runners.choice import docker_runner
+from torchrepro.runners.protocol import Job
 from torchrepro.stacks.concurrent_steps import Tick, side_by_side
 from torchrepro.stacks.store import Layer, Store
 
+_SECONDS = 600  # in a container, which may emulate the processor
 _DEPENDENCIES = ("numpy", "sympy", "triton")
 _SELDOM_IMPORTED = (  # over a third of the source
     "_inductor",
@@ -54,7 +59,12 @@ class Bytecode:
 
     def _run(self, arguments: list[str], site: Path, on_tick: Tick) -> None:
         """A failure is left for the probe to meet."""
-        if runs_natively():
-            with self.store.use(self.python, on_tick) as prefix:
-                env = {"PYTHONPATH": str(site), "PATH": os.defpath}
-                run_helper([prefix / "bin/python", "-s", *arguments], env=env, on_tick=on_tick)
+        with self.store.use(self.python, on_tick) as prefix:
+            command = [str(prefix / "bin/python"), "-s", *arguments]
+            env = {"PYTHONPATH": str(site), "PATH": os.defpath}
+            if runs_natively():
+                run_helper(command, env=env, on_tick=on_tick)
+                return
+            mounts = {each: each for each in (self.store.root, site)}
+            with suppress(UnavailableError):  # as when it prints nothing
+                docker_runner(self.store).run(Job(command, mounts, env, writable=site), _SECONDS)

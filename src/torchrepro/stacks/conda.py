@@ -8,11 +8,12 @@ import os
 import sys
 from pathlib import Path
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError
 from torchrepro.files import digest
 from torchrepro.processes import run_helper
 from torchrepro.stacks.locks import conda_lock, python_lock
-from torchrepro.stacks.network import network_environment, without_credentials
+from torchrepro.stacks.network import network_environment
 from torchrepro.stacks.store import Layer, Site
 
 IMAGE_PREFIX = "/opt/stack/python"

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import digest, write_atomically
-from torchrepro.stacks import uv
+from torchrepro.stacks import own_torch, uv
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.network import index_url
 from torchrepro.stacks.store import Store
@@ -50,14 +50,16 @@ def choose_wheels(
     offline: bool = False,
     index: str = "",
     any_date: Sequence[str] = (),
+    beside: str | None = None,
 ) -> list[Wheel]:
     """What must be added to the `kept` pins to meet the requirements.
 
     The date limit moves past the period only as far as it must. Kept packages other than torch
     give way only when they are asked for by name, or when nothing else fits. An `index` is asked
-    beside the user's own, and the packages in `any_date` are free of the limit.
+    beside the user's own, and the packages in `any_date` are free of the limit. `beside` is the
+    version of a torch that the user's index does not have.
     """
-    name = digest(sorted(requirements), python, str(period_end), kept)
+    name = digest(sorted(requirements), python, str(period_end), kept, *filter(None, [beside]))
     answer = store.root / "resolutions" / f"{name}.json"
     stopgap = answer.with_suffix(".undated.json")  # serves only when no index can be asked
     if (wheels := _read(answer)) is not None:
@@ -72,7 +74,7 @@ def choose_wheels(
 
     try:
         wheels, of_the_period = _resolve(
-            store, requirements, python, period_end, kept, index, any_date
+            store, requirements, python, period_end, kept, index, any_date, beside
         )
     except UnavailableError as error:
         if isinstance(error, uv.NoSolutionError) or (wheels := _read(stopgap)) is None:
@@ -104,20 +106,29 @@ def _resolve(
     kept: Sequence[str],
     index: str,
     any_date: Sequence[str],
+    beside: str | None,
 ) -> tuple[list[Wheel], bool]:
     """The wheels, and whether an index with dates would have given the same."""
     asked = {canonicalize_name(Requirement(text).name) for text in requirements}
     dates = [period_end + datetime.timedelta(days) for days in _DAYS_PAST_PERIOD if period_end]
     others = [pin for pin in kept if pin.partition("==")[0] not in asked]
     torch_only = [pin for pin in kept if pin.startswith("torch==")]
+    if beside:
+        others = [
+            *(pin for pin in others if pin not in torch_only),
+            *own_torch.companion_limits(beside),
+        ]
+        torch_only = own_torch.companion_limits(beside)
     attempts = [(pins, until) for pins in (others, torch_only) for until in [*dates, None]]
     late = {*LATE_WHEELS, *any_date, *(pin.partition("==")[0] for pin in kept)} - asked
+    late |= {*own_torch.COMPANIONS} if beside and index else set()  # PyTorch's index has no dates
     title = f"Resolving {', '.join(requirements)}"
     with store.scratch() as scratch, store.progress.task(title):
+        wanted = [*requirements, *([own_torch.stand_in(beside, scratch)] if beside else [])]
         for attempt, (pins, until) in enumerate(attempts, 1):
             try:
                 found = uv.find_resolution(
-                    requirements,
+                    wanted,
                     python,
                     scratch,
                     until=until,
@@ -130,6 +141,8 @@ def _resolve(
                 if attempt == len(attempts):
                     raise
     wheels = [wheel for wheel in found.wheels if wheel.pin not in kept]
+    if beside and index:
+        own_torch.require_the_same_build(beside, wheels)
     # uv drops undated files under any date limit, so they win only once the limit is gone.
     unchecked = found.undated - late - _pinned(requirements)
     return wheels, not (period_end and until is None and unchecked)

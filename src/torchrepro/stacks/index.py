@@ -1,17 +1,19 @@
 """Downloads, and the files that a package index lists."""
 
 import datetime
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError
-from torchrepro.stacks.network import ca_bundle, index_url, proxies, without_credentials
+from torchrepro.quiet import ignoring_warnings
+from torchrepro.stacks.network import ca_bundle, index_url, proxies
 
 if TYPE_CHECKING:
     import pypi_simple
@@ -52,6 +54,27 @@ def fetch(url: str, headers: dict[str, str] | None = None) -> Iterator["requests
         ) from None
 
 
+def size_at(url: str, indexes: Sequence[str]) -> int:
+    """By a request for no content, with the password of whichever index shares its server."""
+    import requests
+
+    parts = urlsplit(url)
+    if parts.scheme == "file":
+        return Path(unquote(parts.path)).stat().st_size
+    servers = (urlsplit(each).netloc for each in indexes)
+    own = next((each for each in servers if each.rpartition("@")[2] == parts.netloc), parts.netloc)
+    with suppress(requests.RequestException, ValueError):
+        answer = requests.head(
+            parts._replace(netloc=own).geturl(),
+            allow_redirects=True,
+            timeout=(5, 60),
+            verify=ca_bundle() or True,
+            proxies=proxies(),
+        )
+        return int(answer.headers.get("Content-Length", 0)) if answer.ok else 0
+    return 0
+
+
 def list_files(package: str, index: str | None = None) -> list[IndexFile]:
     """From the index at that URL, or else the user's. One that serves HTML gives no dates."""
     import pypi_simple
@@ -59,7 +82,9 @@ def list_files(package: str, index: str | None = None) -> list[IndexFile]:
     url = f"{(index or index_url()).rstrip('/')}/{canonicalize_name(package)}/"
     with fetch(url, {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}) as response:
         try:
-            with warnings.catch_warnings(action="ignore"):  # of minor versions and odd markup
+            with ignoring_warnings(
+                "pypi_simple|bs4|html|torchrepro"
+            ):  # of minor versions and odd markup
                 files = _files_in(response, package)
         except (ValueError, TypeError, KeyError, pypi_simple.UnsupportedRepoVersionError) as error:
             raise UnavailableError(

@@ -1,21 +1,20 @@
 """Hugging Face models as layers. The hub's client fetches them, and runs none of their code."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Data
 from torchrepro.files import digest, write_atomically
+from torchrepro.processes import run_helper
+from torchrepro.stacks import hub_client
+from torchrepro.stacks.model_files import FOR_OTHER_TOOLS, needed_files
+from torchrepro.stacks.network import ca_bundle, network_environment
 from torchrepro.stacks.store import Layer, Site, Store
 from torchrepro.text import one_line
-from torchrepro.units import format_size
-
-UNASKED_LIMIT = 2_000_000_000  # a script's words alone do not start a larger download
-_WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
-_FOR_OTHER_TOOLS = (".onnx", ".onnx_data", ".h5", ".msgpack", ".ot", ".tflite", ".gguf", ".mlmodel")
-_OTHER_FOLDERS = ("onnx", "openvino", "coreml", "runs", "original")
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Model:
     revision: str = "main"
     weights: bool = True
     asked_for: bool = True  # by the user, and not only by the script
+    variants: tuple[str, ...] = ("",)  # of its weights; "" is the usual one
 
 
 class Snapshot(Data):
@@ -40,21 +40,20 @@ class Snapshot(Data):
 
 
 def model_layer(
-    model: Model, store: Store, *, old_format: bool, offline: bool
+    model: Model, store: Store, *, has_safetensors: bool, offline: bool
 ) -> tuple[Layer, Snapshot]:
-    """`old_format` is for a transformers that cannot read safetensors."""
     kept = f"resolutions/model-{digest(model.name, model.revision)}.json"
     snapshot = store.remembered(kept, Snapshot, lambda: _look_up(model, offline))
-    files = _needed(snapshot.sizes, model.weights, old_format)
+    files = needed_files(
+        snapshot.sizes,
+        weights=model.weights,
+        variants=model.variants,
+        has_safetensors=has_safetensors,
+    )
     size = sum(snapshot.sizes[name] for name in files)
 
     def build(site: Site) -> None:
-        with _hub_errors(model):
-            from huggingface_hub import hf_hub_download
-
-            for name in files:
-                hf_hub_download(model.name, name, revision=snapshot.commit, cache_dir=site.scratch)
-                site.on_tick()
+        _ask_the_hub(model, "download", [snapshot.commit, files, str(site.scratch)], site.on_tick)
         target = site.target / snapshot.folder
         within = Path("snapshots", snapshot.commit)
         for name in files:  # as plain files, since the client's links differ between its versions
@@ -66,54 +65,33 @@ def model_layer(
         write_atomically(target / "refs/main", snapshot.commit)
 
     contents = digest(model.name, snapshot.commit, files)
-    layer = Layer(f"model-{contents}", f"model {model.name}", {contents: size}, build)
-    if size > UNASKED_LIMIT and not model.asked_for and not store.has(layer):
-        raise UsageError(
-            f"The script loads {model.name}, which is {format_size(size)}. "
-            f"Add --model {model.name} to download it."
-        )
-    return layer, snapshot
+    return Layer(f"model-{contents}", f"model {model.name}", {contents: size}, build), snapshot
 
 
 def _look_up(model: Model, offline: bool) -> Snapshot:
     if offline:
         raise UnavailableError(f"The model {model.name} has not been looked up yet.")
-    with _hub_errors(model):
-        from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_url
-
-        info = HfApi().model_info(model.name, revision=model.revision, files_metadata=True)
-        sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
-        for name in (name for name in _needed(sizes, True, False) if not sizes[name]):
-            url = hf_hub_url(model.name, name, revision=info.sha)  # mirrors list no sizes
-            sizes[name] = get_hf_file_metadata(url).size or 0
-    return Snapshot(name=model.name, commit=str(info.sha), sizes=sizes)
+    answer = _ask_the_hub(model, "look_up", [model.revision, FOR_OTHER_TOOLS], lambda: None)
+    return Snapshot.model_validate_json(answer)
 
 
-def _needed(sizes: dict[str, int], weights: bool, old_format: bool) -> list[str]:
-    """One copy of the weights, where a model has them in several formats."""
-    paths = [
-        path for path in map(PurePosixPath, sorted(sizes)) if path.parts[0] not in _OTHER_FOLDERS
-    ]
-    present = [each for each in _WEIGHTS if any(path.suffix == each for path in paths)]
-    best = ".bin" if old_format and ".bin" in present else present[0] if present else None
-    unwanted = {*_FOR_OTHER_TOOLS, *_WEIGHTS} - ({best} if weights else set())
-    return [str(path) for path in paths if not {*path.suffixes} & unwanted]
-
-
-@contextmanager
-def _hub_errors(model: Model) -> Iterator[None]:
-    from huggingface_hub.utils import disable_progress_bars, logging  # type: ignore[attr-defined]
-
-    disable_progress_bars()
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    try:
-        yield
-    except Exception as error:  # the client's errors share no narrower base class
+def _ask_the_hub(
+    model: Model, call: str, arguments: list[object], on_tick: Callable[[], None]
+) -> str:
+    env = network_environment() | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    env |= dict.fromkeys(["REQUESTS_CA_BUNDLE"], bundle) if (bundle := ca_bundle()) else {}
+    given = json.dumps([model.name, *arguments])
+    done = run_helper(
+        [sys.executable, "-P", hub_client.__file__, call, given], env=env, on_tick=on_tick
+    )
+    if done.returncode:
         raise UnavailableError(
             f"The model {model.name} cannot be had from the Hugging Face hub "
-            f"({one_line(str(error), 150)}). Check its name and your network; a gated model needs "
-            "HF_TOKEN, and a folder of your own needs --include or --mount."
-        ) from None
+            f"({one_line(done.stdout or done.stderr[-150:], 150)}). Check its name and your "
+            "network; a gated model needs HF_TOKEN, and a folder of your own needs --include or "
+            "--mount."
+        )
+    return done.stdout.splitlines()[-1]
 
 
 def has_a_hub_token() -> bool:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.processes import run_helper
 from torchrepro.text import one_line
@@ -17,10 +18,6 @@ _PYPI = "https://pypi.org/simple"
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 # Any of these, set for `pip install`, would also cut short what `pip config list` prints.
 _WHOLE_LISTING = dict.fromkeys(("PIP_QUIET", "PIP_USER", "PIP_GLOBAL", "PIP_SITE"), "0")
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
 def pip_setting(name: str) -> str | None:

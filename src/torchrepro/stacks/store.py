@@ -6,7 +6,6 @@ a shared lock on it, and eviction needs the exclusive one.
 
 import json
 import os
-import re
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -21,17 +20,14 @@ from pydantic import TypeAdapter
 from torchrepro.errors import UnavailableError
 from torchrepro.files import clear_abandoned, file_sizes, locked, scratch_folder, write_atomically
 from torchrepro.progress import Progress
+from torchrepro.stacks.allowance import Allowance
+from torchrepro.stacks.integrity import DESCRIPTION, first_change, seal
 from torchrepro.units import format_size, parse_size
 
 Kept = TypeVar("Kept")
 _DEFAULT_LIMIT = "30GB"
 _HEADROOM = 200_000_000
 _SHARE_FOR_PROGRESS = 0.02  # of an install's time, since measuring it walks every file
-_DESCRIPTION = "layer.json"
-_INVENTORY = "files.json"
-# Headers, manuals and terminal tables are most of the files, and no probe reads them.
-# Bytecode may be rewritten.
-_UNCHECKED = re.compile(r"^share/|\.(h|pyc)$")
 
 
 @dataclass(frozen=True)
@@ -70,6 +66,7 @@ class Store:
         self.root = root.expanduser().resolve()
         self.limit = limit
         self.progress = progress
+        self.allowance = Allowance()  # a store is opened for one case of one command
         self._layers = self.root / "layers"
         try:
             for folder in ("layers", "locks", "scratch"):
@@ -99,17 +96,32 @@ class Store:
 
     def has(self, layer: Layer) -> bool:
         """Whether it can be had with no download: it is stored, or other layers hold its parts."""
-        return (self._layers / layer.name / _DESCRIPTION).exists() or self.has_parts(layer.parts)
+        return (self._layers / layer.name / DESCRIPTION).exists() or self.has_parts(layer.parts)
 
     def has_parts(self, parts: Collection[str]) -> bool:
-        return bool(parts) and {*parts} <= {part for each in self.contents() for part in each.parts}
+        return bool(parts) and {*parts} <= self.stored_parts()
+
+    def stored_parts(self) -> set[str]:
+        return {part for each in self.contents() for part in each.parts}
+
+    def verify(self) -> dict[str, str | None]:
+        """By title, what has changed in each layer, by its hashes. A changed one is removed."""
+        changes = {}
+        for layer in self.contents():
+            with self.hold(layer.name), self.progress.task(f"Checking {layer.title}"):
+                change = first_change(layer.path, thorough=True) if layer.path.exists() else None
+            if change:
+                (layer.path / DESCRIPTION).unlink(missing_ok=True)  # for when it is in use
+                self.evict(layer)
+            changes[f"{layer.title} [{layer.name[-6:]}]"] = change
+        return changes
 
     def contents(self) -> list[StoredLayer]:
         """Least recently used first. A layer with a damaged description sorts ahead of all."""
         found = []
         for path in self._layers.iterdir():
             try:
-                described = json.loads((path / _DESCRIPTION).read_bytes())
+                described = json.loads((path / DESCRIPTION).read_bytes())
                 title, parts = described["title"], dict(described["parts"])
                 found.append(StoredLayer(path.name, title, parts, path.stat().st_mtime, path))
             except (OSError, ValueError, KeyError, TypeError):
@@ -128,10 +140,10 @@ class Store:
         """The layer's folder, installed if need be. `on_tick` may raise to stop an install."""
         path = self._layers / layer.name
         with self.hold(layer.name):
-            if not is_whole(path):
+            if first_change(path):
                 with locked(self.root / "locks" / f"{layer.name}.install"):
-                    if not is_whole(path):
-                        self._install(layer, path, on_tick)
+                    if change := first_change(path):
+                        self._install(layer, path, change, on_tick)
             with suppress(OSError):
                 os.utime(path)
             yield path
@@ -170,9 +182,11 @@ class Store:
         with self.scratch() as bin_, suppress(FileNotFoundError):
             path.rename(bin_ / path.name)
 
-    def _install(self, layer: Layer, path: Path, on_tick: Callable[[], None]) -> None:
+    def _install(self, layer: Layer, path: Path, change: str, on_tick: Callable[[], None]) -> None:
         if path.exists():
-            self.progress.note(f"{layer.title} is damaged in the store; installing it again.")
+            self.progress.note(
+                f"{layer.title} is damaged in the store ({change}); installing it again."
+            )
             self._discard(path)
         if not self.has_parts(layer.parts):
             self._make_room(layer.parts)
@@ -209,23 +223,7 @@ class Store:
 
 def _seal(layer: Layer, folder: Path) -> None:
     sizes = file_sizes(folder)
-    checked = {name: size for name, size in sizes.items() if not _UNCHECKED.search(name)}
     parts = layer.parts if len(layer.parts) > 1 else dict.fromkeys(layer.parts, sum(sizes.values()))
-    (folder / _INVENTORY).write_text(json.dumps(checked), encoding="utf-8")
-    # The inventory's own time says that no file is newer, even one that an archive dated ahead.
-    newest = max(os.lstat(folder / name).st_mtime_ns for name in (_INVENTORY, *checked))
-    os.utime(folder / _INVENTORY, ns=(newest, newest))
     described = json.dumps({"title": layer.title, "parts": dict(parts)})
-    (folder / _DESCRIPTION).write_text(described, encoding="utf-8")
-
-
-def is_whole(folder: Path) -> bool:
-    """Whether every file of a stored layer is still there, at its size, and not written since."""
-    try:
-        json.loads((folder / _DESCRIPTION).read_bytes())
-        sizes = json.loads((folder / _INVENTORY).read_bytes())
-        sealed = (folder / _INVENTORY).stat().st_mtime_ns
-        states = ((os.lstat(f"{folder}/{name}"), size) for name, size in sizes.items())
-        return all(each.st_size == size and each.st_mtime_ns <= sealed for each, size in states)
-    except (OSError, ValueError, AttributeError):
-        return False
+    (folder / DESCRIPTION).write_text(described, encoding="utf-8")
+    seal(folder, sizes)

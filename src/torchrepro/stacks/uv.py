@@ -4,15 +4,17 @@ import datetime
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError
 from torchrepro.processes import run_helper
+from torchrepro.stacks.index import size_at
 from torchrepro.stacks.locks import Wheel
-from torchrepro.stacks.network import index_url, network_environment, pip_flag, without_credentials
+from torchrepro.stacks.network import index_url, network_environment, pip_flag
 
 UNPACK_RATIO = 3  # a high guess at unpacked size over download size
 _PIN = re.compile(r"^([\w.-]+)==(?=[\w.!+-]+(?:\s|$))")
@@ -141,7 +143,14 @@ def find_resolution(
                 version=package["version"],
                 build=filename.removesuffix(".whl").split("-", 2)[2],
                 sha256=file["hashes"]["sha256"],
-                size=file.get("size", 0) * UNPACK_RATIO,
+                size=(file.get("size") or _size_of(file, scratch, index)) * UNPACK_RATIO,
             )
         )
     return Resolution(wheels, frozenset(undated))
+
+
+def _size_of(file: Mapping[str, str], folder: Path, index: str) -> int:
+    """For an index that lists no sizes. 0 when its server does not say either."""
+    if "path" in file:
+        return (folder / file["path"]).stat().st_size
+    return size_at(file["url"], [index, index_url()])

@@ -13,9 +13,10 @@ from packaging.utils import canonicalize_name
 from torchrepro.files import digest
 from torchrepro.stacks import uv
 from torchrepro.stacks.concurrent_steps import Tick, side_by_side
+from torchrepro.stacks.integrity import first_change
 from torchrepro.stacks.locks import Apex, Wheel
 from torchrepro.stacks.network import network_environment
-from torchrepro.stacks.store import Layer, Site, Store, is_whole
+from torchrepro.stacks.store import Layer, Site, Store
 
 SITE_PACKAGES = "site-packages"
 # A second build of NVRTC, which only a program that names it would load. Lean layers drop it.
@@ -107,7 +108,7 @@ def _link_stored_copy(store: Store, wheel: Wheel, target: Path, with_spares: boo
     for donor in store.contents():
         if wheel.sha256 in donor.parts and donor.name.startswith("wheels-"):
             with store.hold(donor.name):
-                if is_whole(donor.path) and _link(
+                if not first_change(donor.path) and _link(
                     wheel, donor.path / SITE_PACKAGES, target, with_spares
                 ):
                     return True

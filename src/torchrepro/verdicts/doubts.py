@@ -11,6 +11,7 @@ class DoubtKind(StrEnum):
 
     NOT_RUN = auto()
     # The run was cut short or disturbed.
+    OTHER_TORCH = auto()
     GPU_LAYER = auto()
     UNKNOWN_VALUE = auto()
     MEMORY_LIMIT = auto()
@@ -35,7 +36,7 @@ class DoubtKind(StrEnum):
 
 
 # Our own doing may have changed what the script did, so nothing that it showed counts.
-DISTURBED = frozenset({DoubtKind.GPU_LAYER, DoubtKind.UNKNOWN_VALUE})
+DISTURBED = frozenset({DoubtKind.OTHER_TORCH, DoubtKind.GPU_LAYER, DoubtKind.UNKNOWN_VALUE})
 CUT_SHORT = DISTURBED | {DoubtKind.MEMORY_LIMIT, DoubtKind.TIME_LIMIT}
 # These end once the GPU mode has shown the bug.
 UNPROVEN_MODE = frozenset({DoubtKind.BLIND_SPOT, DoubtKind.CPU_VALUES})
@@ -46,7 +47,11 @@ SETTLED_BY_OTHER_RUNS = UNPROVEN_MODE | {
     DoubtKind.WITHHELD,
     DoubtKind.UNCONFIRMED,
 }
-DUE_TO_THE_GPU_MODE = DISTURBED | UNPROVEN_MODE | {DoubtKind.CPU_KERNEL_REFUSED}
+DUE_TO_THE_GPU_MODE = UNPROVEN_MODE | {
+    DoubtKind.GPU_LAYER,
+    DoubtKind.UNKNOWN_VALUE,
+    DoubtKind.CPU_KERNEL_REFUSED,
+}
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Iterator
 
+from packaging.version import InvalidVersion, Version
+
 from torchrepro.evidence import failures
-from torchrepro.evidence.records import UNTESTED, Observation, Record, Stall
+from torchrepro.evidence.records import UNTESTED, Observation, Record
 from torchrepro.verdicts import values, withheld
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.setup_failures import SetupProblem, setup_problem
@@ -35,6 +37,12 @@ def doubt_from_failure(record: Record, problem: SetupProblem | None) -> Doubt:
 def _doubts(record: Record, ignore_values: bool) -> Iterator[Doubt]:
     """The gravest first."""
     seen = record.observation
+    if other := _other_torch(record):
+        yield Doubt(
+            DoubtKind.OTHER_TORCH,
+            f"the script imported torch {other}, and not the stack's {record.setup.stack.torch}; "
+            "remove the copy that its files or packages bring",
+        )
     for sentence in _faults_of_the_gpu_layer(seen):
         yield Doubt(DoubtKind.GPU_LAYER, sentence)
     if seen.out_of_memory:
@@ -43,7 +51,7 @@ def _doubts(record: Record, ignore_values: bool) -> Iterator[Doubt]:
     if unknown := values.unknown_value(seen, ignore_values):
         yield Doubt(DoubtKind.UNKNOWN_VALUE, unknown)
     if seen.timed_out_after is not None:
-        yield Doubt(DoubtKind.TIME_LIMIT, _out_of_time(seen.timed_out_after, seen.stall))
+        yield Doubt(DoubtKind.TIME_LIMIT, _out_of_time(seen))
     elif seen.exit_code != 0:
         yield doubt_from_failure(record, setup_problem(record))
         return
@@ -56,6 +64,19 @@ def _doubts(record: Record, ignore_values: bool) -> Iterator[Doubt]:
         yield Doubt(DoubtKind.SKIPPED_WORK, sentence)
 
 
+def _other_torch(record: Record) -> str | None:
+    """A wheel's name and its code may differ in the build, as 2.8.0 and 2.8.0+cu128 do."""
+    stack, imported = record.setup.stack, record.observation.versions.get("torch", "")
+    if imported in ("", stack.torch):
+        return None
+    try:
+        ours, its = Version(stack.torch), Version(imported)
+    except InvalidVersion:
+        return imported
+    same = Version(ours.base_version) == Version(its.base_version) and ours.dev == its.dev
+    return None if same and ours.local in (None, its.local or ours.local) else imported
+
+
 def _faults_of_the_gpu_layer(seen: Observation) -> Iterator[str]:
     if (call := values.event(seen, "unsupported")) is not None:
         yield f"the GPU layer has no stand-in for {call}"
@@ -66,9 +87,15 @@ def _faults_of_the_gpu_layer(seen: Observation) -> Iterator[str]:
         yield f"the GPU layer had cut {op} short, and may have caused the crash"
 
 
-def _out_of_time(seconds: float, stall: Stall | None) -> str:
+def _out_of_time(seen: Observation) -> str:
+    seconds, stall = seen.timed_out_after or 0, seen.stall
     if stall and stall.stood_for:
         return f"it hangs, and was ended after {stall.stood_for:g} s"
+    if seen.was_kept_waiting:
+        return (
+            f"timed out after {seconds:g} s, of which it waited {seen.waited_for_a_core:.0f} s for "
+            "a free core; run it again when the machine is less busy"
+        )
     if stall and stall.excuse:
         return f"it was still {stall.excuse} after {seconds:g} s, which is no hang; raise --timeout"
     return f"timed out after {seconds:g} s; raise --timeout if it needs longer"

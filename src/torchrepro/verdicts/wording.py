@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from string import ascii_lowercase
-from warnings import catch_warnings
 
 from torchrepro.errors import UsageError
+from torchrepro.quiet import ignoring_warnings
 
 _PIECE = re.compile(
     r"(?P<escape>\\.)"
@@ -36,7 +36,7 @@ def find_words(words: str, text: str) -> re.Match[str] | None:
 def _readings(words: str) -> list[re.Pattern[str]]:
     """As a regular expression, if it is one, and as plain words."""
     readings = [re.compile(re.escape(words))]
-    with suppress(re.error, OverflowError, RecursionError), catch_warnings(action="ignore"):
+    with suppress(re.error, OverflowError, RecursionError), ignoring_warnings(__name__):
         readings.insert(0, re.compile(_PIECE.sub(_as_meant, words), re.MULTILINE))
     return readings
 

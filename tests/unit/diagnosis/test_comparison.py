@@ -14,7 +14,8 @@ from torchrepro.evidence.records import Cost, Limits, Printed, Resources, Stall,
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
 from torchrepro.report import symptom_report
-from torchrepro.report.page import CommandLine, page_of_a_run
+from torchrepro.report.command_line import CommandLine
+from torchrepro.report.page import page_of_a_run
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import Case
 from torchrepro.settings.settings import Settings

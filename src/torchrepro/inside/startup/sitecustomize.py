@@ -23,7 +23,7 @@ def _versions() -> Dict[str, str]:
     with suppress(Exception):
         seen["numpy"] = str(sys.modules["numpy"].__version__)
     with suppress(Exception):  # torch may be absent, or imported only halfway
-        seen["torch"] = str(torch.__version__)
+        seen["torch"] = str(getattr(torch, "version", torch).__version__)  # scripts patch the other
         seen["cuda"] = str(torch.version.cuda)
         if torch.cuda._initialized:
             seen["cudnn"] = str(torch.backends.cudnn.version())

@@ -1,5 +1,6 @@
 """Probes on the workers of a Dask cluster. Dask places them, and repeats those that it loses."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from torchrepro.stacks.store import Store
 from torchrepro.text import count_of, one_line
 
 _SECONDS_TO_CONNECT = 10
+_DASKS_LOGGERS = [f"distributed.{name}" for name in ("client", "core", "utils", "batched")]
 _SECONDS_FOR_A_WORKER = 600  # a batch system may be slow to start one
 
 
@@ -34,6 +36,8 @@ class Cluster:
         )
         self._lock = threading.Lock()
         self._client = _connect(address)
+        for logger in _DASKS_LOGGERS:
+            logging.getLogger(logger).addFilter(self._is_logged)
         try:
             machines = self._fit_workers(lambda: None)
             threads = self._client.nthreads()
@@ -44,7 +48,14 @@ class Cluster:
         store.progress.note(f"The cluster has {count_of(len(machines), 'worker')} for probes.")
 
     def close(self) -> None:
-        self._client.close()
+        with suppress(OSError):
+            self._client.close()
+        for logger in _DASKS_LOGGERS:
+            logging.getLogger(logger).removeFilter(self._is_logged)
+
+    def _is_logged(self, entry: logging.LogRecord) -> bool:
+        """Dask logs a lost connection with its traceback, and `_errors` says it in a sentence."""
+        return not entry.exc_info and "reconnect" not in entry.getMessage()
 
     def cards(self) -> list[Card]:
         """Of the worker that has most."""
@@ -82,7 +93,7 @@ class Cluster:
         self.run(job, 0)
 
     def _reply(self, probe: Probe, check: Hook) -> str | None:
-        """None when every worker to which the probe was bound has gone."""
+        """None when every worker that the probe was meant for has gone."""
         workers, is_bound = self._workers_for(probe, check)
         future = self._client.submit(
             worker.perform,
@@ -96,8 +107,11 @@ class Cluster:
                 with suppress(TimeoutError):
                     return str(future.result(timeout=1))
                 check()
-                if not self._fit_workers(check).keys() & workers and is_bound:
-                    return None
+                # Dask leaves a task waiting for an address that will never come back.
+                if not self._fit_workers(check).keys() & workers and workers:
+                    running = self._client.processing().values()
+                    if not any(future.key in keys for keys in running):
+                        return None
         finally:
             future.release()
 

@@ -72,6 +72,7 @@ def default_width(runner: Runner) -> int:
     """Outside containers, two scripts could want the same port."""
     if not isinstance(runner, ContainerRunner):
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(cores or 1, memory // (runner.memory // 2), _MOST_BY_DEFAULT))
+    cores, memory = runner.capacity
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    return max(1, min(cores, memory // (runner.memory // 2), _MOST_BY_DEFAULT))

@@ -9,7 +9,7 @@ from torchrepro.probing.executors.protocol import Hook
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.replies import observation_from
 from torchrepro.probing.staging import staged
-from torchrepro.runners.protocol import Runner
+from torchrepro.runners.protocol import WITHOUT_LIMITS, Runner, RunnerError
 from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
 
@@ -24,6 +24,8 @@ def perform_here(
     on_start: Hook = lambda: None,
     check: Hook = lambda: None,
 ) -> Record:
+    if probe.reproducer.is_a_strangers and probe.limits.memory is None:
+        raise RunnerError(f"{WITHOUT_LIMITS} A bug report is a stranger's code, and is not run so.")
     stack, reproducer = resolve(probe.recipe, store), probe.script_to_run
     if stack.info != probe.stack:
         raise UnavailableError(f"{probe.recipe.title} changed during the run. Run it again.")

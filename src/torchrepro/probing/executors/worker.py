@@ -92,4 +92,5 @@ def _this_machine(name: RunnerName, image: str | None) -> Machine:
     container = Container(
         image=runner.image, image_id=runner.id_of(runner.image), cards_through=through
     )
-    return Machine(version(), container, runner.memory, tuple(cards), this_cpu())
+    memory = runner.memory if runner.enforces_limits else None
+    return Machine(version(), container, memory, tuple(cards), this_cpu())

@@ -3,7 +3,7 @@
 import json
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from email.parser import BytesHeaderParser
 from pathlib import Path
@@ -33,13 +33,16 @@ def names_a_library(texts: Iterable[str]) -> bool:
     return any(map(MENTION.search, texts))
 
 
-def packages_need_full(layer: Layer, store: Store, *, offline: bool) -> bool:
+def packages_need_full(
+    layer: Layer, store: Store, before_installing: Callable[[], None], *, offline: bool
+) -> bool:
     """They are installed to be looked into, once: the answer outlives the layer."""
     kept = store.root / "resolutions" / f"{digest(layer.name, sha256_of(Path(__file__)))}.json"
     with suppress(OSError, ValueError):
         return bool(json.loads(kept.read_bytes()))
     if offline and not store.has(layer):
         raise UnavailableError(f"{layer.title} has not been looked into yet.")
+    before_installing()
     with store.use(layer) as folder:
         need = next(_needs(folder / SITE_PACKAGES), None)
     write_atomically(kept, json.dumps(need))

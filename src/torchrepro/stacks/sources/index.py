@@ -2,12 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from packaging.version import Version
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import Data
 from torchrepro.files import digest
@@ -15,7 +17,6 @@ from torchrepro.stacks import catalogue, unlocked
 from torchrepro.stacks.index import IndexFile, list_files
 from torchrepro.stacks.lean.layers import lean_layer
 from torchrepro.stacks.locks import Wheel
-from torchrepro.stacks.network import without_credentials
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.sources.wheel import dependencies_of, pythons_of, usable_wheels, wheel_stack
 from torchrepro.stacks.store import Layer, Site, Store
@@ -42,10 +43,14 @@ class IndexSource:
     def title(self) -> str:
         return self.version
 
-    def stack(self, store: Store, *, offline: bool) -> Stack:
+    @property
+    def _record(self) -> str:
         name = digest(without_credentials(self.index), self.version, self.python)
+        return f"recorded-hashes/torch-{name}.json"
+
+    def stack(self, store: Store, *, offline: bool) -> Stack:
         download = partial(self._first_download, store, offline)
-        recorded = store.remembered(f"recorded-hashes/torch-{name}.json", _Recorded, download)
+        recorded = store.remembered(self._record, _Recorded, download)
 
         def again(position: int, site: Site) -> None:
             file = None
@@ -57,7 +62,8 @@ class IndexSource:
             replace(layer, build=partial(again, position))
             for position, layer in enumerate(self._layers(store, recorded, None))
         )
-        return wheel_stack(full, recorded.wheels, recorded.python, *lean)
+        stack = wheel_stack(full, recorded.wheels, recorded.python, *lean)
+        return replace(stack, index=self.index, is_on_pypi=not self.index)
 
     def _first_download(self, store: Store, offline: bool) -> _Recorded:
         if offline:
@@ -105,6 +111,17 @@ class IndexSource:
         if listed.sha256 not in (None, found):
             raise UnavailableError(f"{file.name} does not match its index's hash. Try again.")
         return file
+
+
+def recorded_builds(store: Store, index: str) -> dict[Version, str]:
+    """The files that once came from an index, which may have dropped them since."""
+    found = {}
+    for path in store.root.glob("recorded-hashes/torch-*.json"):
+        with suppress(OSError, ValueError):
+            recorded = _Recorded.model_validate_json(path.read_bytes())
+            if path == store.root / IndexSource(index, recorded.wheels[0].version)._record:
+                found[Version(recorded.wheels[0].version)] = recorded.filename
+    return found
 
 
 def published_build(version: str, build: str) -> IndexSource:

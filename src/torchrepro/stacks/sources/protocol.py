@@ -8,6 +8,7 @@ from typing import Protocol
 from packaging.version import Version
 
 from torchrepro.evidence.records import StackInfo
+from torchrepro.stacks.allowance import DEFAULT_LIMIT, Download
 from torchrepro.stacks.models import Snapshot
 from torchrepro.stacks.overlays import Overlay
 from torchrepro.stacks.store import Layer, Store
@@ -29,18 +30,30 @@ class Stack:
     models: tuple[tuple[Layer, Snapshot], ...] = ()
     compiler: str = ""  # an image's own, as it names itself
     lean_site: Layer | None = None  # can take the place of the last site, which is torch's
+    is_on_pypi: bool = False  # so a resolver finds this very torch by its version
+    index: str = ""  # that its torch came from, where that is not the user's own
+    unasked: tuple[Download, ...] = ()  # what it holds only because that was inferred
+    max_download: int = DEFAULT_LIMIT
 
     @property
     def layers(self) -> list[Layer]:
         python = [self.python] if isinstance(self.python, Layer) else []
         return [*python, *self.sites, *(layer for layer, _ in self.models)]
 
+    def version_of(self, package: str) -> Version | None:
+        pins = (pin.partition("==") for pin in (*self.info.extras, *self.pins))
+        return next((Version(version) for name, _, version in pins if name == package), None)
+
     @property
     def has_old_transformers(self) -> bool:
         """Before 4.23 it read neither the hub client's cache nor safetensors."""
-        pins = (pin.partition("==") for pin in (*self.info.extras, *self.pins))
-        found = next((version for name, _, version in pins if name == "transformers"), None)
-        return found is not None and Version(found) < Version("4.23")
+        found = self.version_of("transformers")
+        return found is not None and found < Version("4.23")
+
+    @property
+    def lacks_safetensors(self) -> bool:
+        """From 4.23 transformers can use that package, and only from 4.30 does it bring it."""
+        return bool(self.version_of("transformers")) and not self.version_of("safetensors")
 
 
 class Source(Protocol):

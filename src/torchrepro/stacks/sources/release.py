@@ -53,9 +53,10 @@ class ReleaseSource:
             (layer,),
             release.architectures,
             cuda=release.cuda,
-            pins=tuple(wheel.pin for wheel in wheels),
+            pins=tuple(dict.fromkeys(wheel.pin for wheel in (*wheels, torch))),
             period_end=release.period_end,
             lean_site=lean,
+            is_on_pypi=not release.url,
         )
 
 

@@ -1,0 +1,81 @@
+"""Which of a script's variables and arguments are secrets, and hiding them in any text."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from urllib.parse import quote
+
+from torchrepro.credentials import without_credentials
+
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!S|IZ)|KEY|SECRET|PASS(WORD|WD|PHRASE|\b)|PWD|CREDENTIAL|AUTH(?!ORS?\b)|HOOK\b|COOKIE"
+    r"|DSN",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(
+    r"://[^/]*(@|/.)|^[\da-f]{8}(-[\da-f]{4}){3}-"
+    r"|(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{16,}+(?!.*/)"
+)
+_ISSUED_TOKEN = re.compile(r"(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA)[\w-]{16,}")
+# Many a KEY is a dictionary's and many a TOKEN a model's, and their words mean something in errors.
+_PLAIN = re.compile(
+    r"(?!.*(API|ACCESS|SECRET|PRIVATE))\w*KEY\w*=[a-z_.]+|\w*TOKEN\w*=(\d+|<.*>|\[.*\])"
+)
+_ORDINARY_VALUE = re.compile(r"[a-z_]+\d{0,3}|[A-Z_]+|[-+\d.,e]+|[/~.].*")  # a word, number or path
+_LIBRARYS_SETTING = re.compile(
+    r"(PYTORCH|TORCH\w*|OMP|MKL|ATEN|ONEDNN|DNNL|NCCL|GLOO|CUDNN|CUBLAS|CUDA|TRITON|LC)_\w+|LANG"
+)
+_SHORTEST_SECRET = 6
+
+
+def is_secret(name: str, value: str) -> bool:
+    """By a variable's name, or because its value is an address or looks like a key."""
+    is_plain = _PLAIN.fullmatch(f"{name}={value}")
+    return not is_plain and bool(
+        _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) or _ISSUED_TOKEN.match(value)
+    )
+
+
+def secret_variables(variables: Mapping[str, str], passed_on: Collection[str]) -> dict[str, str]:
+    """Names by value. The caller did not spell out those `passed_on`, so less makes a secret."""
+
+    def is_private(name: str, value: str) -> bool:
+        is_ordinary = _ORDINARY_VALUE.fullmatch(value) or _LIBRARYS_SETTING.fullmatch(name)
+        return is_secret(name, value) or (name in passed_on and not is_ordinary)
+
+    return {value: name for name, value in variables.items() if is_private(name, value)}
+
+
+def secret_arguments(args: Sequence[str]) -> dict[str, str]:
+    """Names by value, as HF_TOKEN for that of `--hf-token X` or of `hf.token=X`."""
+    found: dict[str, str] = {}
+    for before, word in zip(["", *args], args, strict=False):
+        option, _, value = word.partition("=")
+        if not (value and re.fullmatch(r"[-+\w.]+", option)) or _is_an_option(before, word):
+            option, value = before if _is_an_option(before, word) else "", word
+        name = re.sub(r"\W+", "_", option).strip("_").upper()
+        names_a_file = re.search("_(FILE|PATH|DIR)$", name)
+        is_named = _SECRET_NAME.search(name) and is_secret(name, value) and not names_a_file
+        is_signed = "://" in value and without_credentials(value) != value
+        if len(value) >= _SHORTEST_SECRET and (is_named or is_signed or _ISSUED_TOKEN.match(value)):
+            found[value] = name if is_named else f"SECRET_{len(found) + 1}"
+    return found
+
+
+def _is_an_option(before: str, word: str) -> bool:
+    """Whether `before` is one that has `word` as its value."""
+    return before.startswith("-") and "=" not in before and not word.startswith("-")
+
+
+def without_secrets(text: str, secrets: Mapping[str, str]) -> str:
+    """With each one's name in place of its value, and with no URL's credentials."""
+    for value in sorted(secrets, key=len, reverse=True):
+        for form in _forms(value) if len(value) >= _SHORTEST_SECRET else ():
+            text = text.replace(form, f"<{secrets[value]}>")
+    return without_credentials(text)
+
+
+def _forms(value: str) -> Iterator[str]:
+    """As a script may print it: whole, escaped, or only the key within it."""
+    yield from dict.fromkeys([value, repr(value)[1:-1], quote(value, safe="", errors="replace")])
+    yield from re.findall(r"(?<=[=/:])(?=[\w-]*\d)[\w-]{8,}", value)
+    yield from re.findall(r"://[^/:@]*:([^/]{6,})@", value)

@@ -1,0 +1,109 @@
+"""Whether the files of a stored layer are still those that were installed."""
+
+import base64
+import csv
+import json
+import os
+import re
+import uuid
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from torchrepro.files import file_sizes, sha256_of, write_atomically
+
+DESCRIPTION = "layer.json"
+_SIZES, _HASHES, _CHECKED = "files.json", "hashes.json", "checked"
+# Headers, manuals and terminal tables are most of the files, and no probe reads them.
+# Python's own library gets its bytecode later.
+_UNLISTED = re.compile(r"^share/|\.h$|^lib/python.*\.pyc$")
+_MAY_APPEAR = re.compile(rf"\.?({DESCRIPTION}|{_SIZES}|{_HASHES}|{_CHECKED})(\.\w+)?|.*\.pyc")
+
+
+def seal(folder: Path, sizes: Mapping[str, int]) -> None:
+    """`sizes` are those of all its files."""
+    listed = {name: size for name, size in sizes.items() if not _UNLISTED.search(name)}
+    (folder / _SIZES).write_text(json.dumps(listed), encoding="utf-8")
+    _record_hashes(folder, listed)
+    (folder / _CHECKED).touch()
+
+
+def first_change(folder: Path, *, thorough: bool = False) -> str | None:
+    """A file that is gone, new or different, in words.
+
+    Unless `thorough`, only files whose inode has changed since the last check are read. No
+    program can set that time back.
+    """
+    try:
+        json.loads((folder / DESCRIPTION).read_bytes())
+        sizes: dict[str, int] = json.loads((folder / _SIZES).read_bytes())
+        has_a_date = not thorough and (folder / _CHECKED).exists()
+        since = (folder / _CHECKED).stat().st_mtime_ns if has_a_date else 0
+        touched = []
+        for name, size in sizes.items():
+            if (state := os.lstat(f"{folder}/{name}")).st_size != size:
+                return f"{name} has another size"
+            if state.st_ctime_ns >= since:
+                touched.append(name)
+        if new := next(_new_files(folder, sizes, since), None):
+            return f"{new} was added"
+        return _first_with_other_bytes(folder, sizes, touched) if touched else None
+    except FileNotFoundError as error:
+        return f"{os.path.relpath(error.filename, folder)} is missing"
+    except (OSError, ValueError, AttributeError, KeyError):
+        return "its list of files cannot be read"
+
+
+def _first_with_other_bytes(
+    folder: Path, sizes: Mapping[str, int], names: Collection[str]
+) -> str | None:
+    if not (folder / _HASHES).exists():
+        _record_hashes(folder, sizes)
+    hashes = json.loads((folder / _HASHES).read_bytes())
+    begun = folder / f".{_CHECKED}.{uuid.uuid4().hex}"  # so a change during the check is later
+    with suppress(OSError):  # the store may be read-only
+        begun.touch()
+    try:
+        if other := next((name for name in names if _hash(folder / name) != hashes[name]), None):
+            return f"{other} does not have its hash"
+        with suppress(OSError):
+            begun.replace(folder / _CHECKED)
+        return None
+    finally:
+        with suppress(OSError):
+            begun.unlink()
+
+
+def _new_files(folder: Path, known: Collection[str], since: int) -> Iterator[str]:
+    """A sitecustomize.py or a second torch would change a run as an edit does."""
+    folders = {name.rpartition("/")[0] for name in known}
+    for name in [*folders]:
+        while (name := name.rpartition("/")[0]) not in folders:
+            folders.add(name)
+    for parent in (each for each in folders if os.lstat(f"{folder}/{each}").st_ctime_ns >= since):
+        for entry in os.scandir(folder / parent):
+            name = f"{parent}/{entry.name}".lstrip("/")
+            if name in known or name in folders or name == "share":
+                continue
+            below = [f"{name}/{each}" for each in file_sizes(Path(entry))]
+            for file in below if entry.is_dir() else [name]:
+                if not _UNLISTED.search(file) and not _MAY_APPEAR.fullmatch(file):
+                    yield file
+
+
+def _record_hashes(folder: Path, names: Collection[str]) -> None:
+    """A wheel brings those of its files, which spares reading gigabytes."""
+    recorded: dict[str, str] = {}
+    for record in folder.glob("site-packages/*.dist-info/RECORD"):
+        with record.open(encoding="utf-8", errors="replace", newline="") as file:
+            for name, hashed, *_ in (row for row in csv.reader(file) if row[1:]):
+                if re.fullmatch(r"sha256=[\w-]{43}", hashed):
+                    sha256 = base64.urlsafe_b64decode(f"{hashed[7:]}=").hex()
+                    key = f"site-packages/{name}"
+                    recorded[key] = "" if recorded.get(key, sha256) != sha256 else sha256
+    hashes = {name: recorded.get(name) or _hash(folder / name) for name in names}
+    write_atomically(folder / _HASHES, json.dumps(hashes))
+
+
+def _hash(path: Path) -> str:
+    return str(path.readlink()) if path.is_symlink() else sha256_of(path)

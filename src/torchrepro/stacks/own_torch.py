@@ -1,0 +1,46 @@
+"""Resolving packages for a torch that PyPI lacks: a variant, a nightly, a file or an image's."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from torchrepro.stacks.locks import Wheel
+from torchrepro.stacks.uv import NoSolutionError
+
+# Each is compiled for one torch. Its releases before this one do not say which, and would fit any.
+COMPANIONS = {"torchvision": "0.4", "torchaudio": "0.4", "torchtext": "0.9"}
+_FIRST_TORCH_NAMED = {"torchvision": "1.2", "torchaudio": "1.4", "torchtext": "1.8"}
+
+
+def stand_in(version: str, folder: Path) -> str:
+    """A requirement for an empty wheel of that version, for the resolver to check against."""
+    version = str(Version(version))
+    file = folder / f"torch-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(file, "w") as wheel:
+        metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"
+        wheel.writestr(f"torch-{version}.dist-info/METADATA", metadata)
+    return f"torch @ {file.as_uri()}"
+
+
+def companion_limits(version: str) -> list[str]:
+    """A limit that names a development version also lets the resolver take nightlies."""
+    torch = Version(version)
+    suffix = ".dev0" if torch.is_prerelease else ""
+    return [
+        f"{name}>={oldest}{suffix}"
+        for name, oldest in COMPANIONS.items()
+        if torch >= Version(_FIRST_TORCH_NAMED[name])
+    ]
+
+
+def require_the_same_build(version: str, wheels: Sequence[Wheel]) -> None:
+    """PyPI's torchvision fits by its version, and is compiled for another CUDA."""
+    build = Version(version).local
+    for wheel in wheels:
+        if build and wheel.name == "torchvision" and Version(wheel.version).local != build:
+            raise NoSolutionError(
+                f"The index of torch {version} has no torchvision for it, and {wheel.pin} is "
+                "built for another. Choose another build of torch."
+            )
