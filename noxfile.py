@@ -11,6 +11,7 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
+_ON_A_CLUSTER = "tests/test_cluster.py::test_a_probe_runs_on_the_worker_that_replaces_its_own"
 
 
 def install(session: nox.Session, *groups: str) -> None:
@@ -75,7 +76,7 @@ def oldest(session: nox.Session) -> None:
     allowed = [*project["dependencies"], *project["optional-dependencies"]["cluster"]]
     pins = [each.partition(",")[0].replace(">=", "==") for each in allowed]
     session.install("-e", ".", *pins, "hypothesis", "nox", "pyelftools", "pytest")
-    chosen = session.posargs or ["tests/unit", "tests/test_dependencies.py"]
+    chosen = session.posargs or ["tests/unit", "tests/test_dependencies.py", _ON_A_CLUSTER]
     # Old releases warn of each other and of Python.
     session.run("pytest", "-q", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
 

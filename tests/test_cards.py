@@ -108,6 +108,17 @@ def test_the_real_engine_refuses_without_the_toolkit_and_keeps_no_container(cli,
             assert not engine.api.inspect_container(listed["Id"])["HostConfig"]["DeviceRequests"]
 
 
+def test_under_wsl_cdi_is_asked_for_all_and_cuda_is_shown_the_chosen():
+    info = {
+        "BuildahVersion": "1",
+        "ServerVersion": "5.4.0",
+        "KernelVersion": "6.6-microsoft-standard-WSL2",
+    }
+    settings = card_requests.for_engine(info, ["GPU-01"])
+    assert settings["device_requests"][0]["DeviceIDs"] == ["nvidia.com/gpu=all"]
+    assert "CUDA_VISIBLE_DEVICES" in settings["environment"]
+
+
 def test_cdi_is_asked_as_dockers_api_documents_it():
     info = {
         "DiscoveredDevices": [{"Source": "cdi", "ID": "nvidia.com/gpu=GPU-00"}],

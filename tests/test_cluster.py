@@ -193,3 +193,37 @@ def test_a_scheduler_that_has_gone_is_named(cli, cluster):
     cluster.kill("scheduler")
     answer = on(cluster, cli, "run", cli.write("script.py", WHERE), "--torch=1.4")
     assert (answer["exit"], "No Dask scheduler answers" in answer["reason"]) == (125, True)
+
+
+def running_a_probe(cli, cluster):
+    cluster.add_worker("one", ["1.4"])
+    started = cli.folder / "started"
+    text = f"import os, time\nif not os.path.exists({str(started)!r}):\n    open({str(started)!r}, 'w')\n    time.sleep(100)\nraise ValueError('the bug')"
+    flags = ["--torch=1.4", "--runner=local", "--match=the bug", f"--cluster={cluster.address}"]
+    process = cli.start("run", cli.write("script.py", text), "--json", *flags)
+    while not started.exists() and process.poll() is None:
+        time.sleep(0.1)
+    return process
+
+
+def answer_of(process):
+    with process:
+        try:
+            stdout, stderr = process.communicate(timeout=90)
+        finally:
+            process.kill()
+    assert "Traceback" not in stderr, stderr
+    return json.loads(stdout)
+
+
+def test_a_probe_runs_on_the_worker_that_replaces_its_own(cli, cluster):
+    process = running_a_probe(cli, cluster)
+    cluster.kill("one")
+    cluster.add_worker("two", ["1.4"])
+    assert answer_of(process)["verdict"] == "reproduced"
+
+
+def test_a_scheduler_that_is_lost_in_a_probe_is_named_without_a_traceback(cli, cluster):
+    process = running_a_probe(cli, cluster)
+    cluster.kill("scheduler")
+    assert "went away" in answer_of(process)["reason"]

@@ -13,17 +13,22 @@ import tarfile
 import threading
 import uuid
 from contextlib import closing, suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import Notes
 from docker.errors import ImageNotFound
 
+from torchrepro import api
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.runners import base_image
+from torchrepro.resources import INSIDE
+from torchrepro.runners import base_image, shared_folders
 from torchrepro.runners.choice import choose_runner, docker_runner
 from torchrepro.runners.container import DockerRunner
 from torchrepro.runners.engine import connect, engine_errors
 from torchrepro.runners.protocol import Job
+from torchrepro.stacks import bytecode, conda
 from torchrepro.stacks.store import Store
 
 # The SDK leaves sockets to the collector: after a failed connection, a build or a pull.
@@ -220,3 +225,59 @@ def test_an_image_for_another_processor_is_refused(engine, registry):
     engine.images.pull(f"{registry}/arm64", platform="linux/arm64")
     with pytest.raises(UnavailableError, match="is not for linux/amd64"):
         DockerRunner(engine, f"{registry}/arm64").run(Job(["true"], {}), 60)
+
+
+def test_a_pulled_base_image_gets_its_name_and_a_refusal_keeps_its_words(
+    engine, registry, name, empty, monkeypatch
+):
+    monkeypatch.setattr(base_image, "BASE_IMAGE", name)
+    monkeypatch.setattr(base_image, "_can_be_made_here", lambda: False)
+    monkeypatch.setattr(base_image, "_OFFICIAL", f"{registry}/typo")
+    with pytest.raises(UnavailableError, match="manifest unknown"):
+        base_image.find_base_image(engine, empty)
+    monkeypatch.setattr(base_image, "_OFFICIAL", f"{registry}/amd64")
+    assert base_image.find_base_image(engine, empty) == (
+        name,
+        engine.images.get(f"{registry}/amd64").id,
+    )
+
+
+def test_docker_from_the_snap_is_named(engine, empty):
+    """AppArmor's refusal is played by a container that prints its words."""
+    runner = DockerRunner(engine, docker_runner(empty).image)
+    runner._info["DockerRootDir"] = "/var/snap/docker/common/var-lib-docker"
+    with pytest.raises(UnavailableError, match="Ubuntu's snap"):
+        runner.run(Job(["sh", "-c", "echo exec python: operation not permitted >&2"], {}), 60)
+
+
+def test_an_engine_that_ignores_limits_runs_no_report_and_records_none(
+    engine, tmp_path, monkeypatch
+):
+    """This engine has cgroups, so it is made to describe itself as one that has none."""
+    described = engine.info() | {"SecurityOptions": ["name=rootless"], "CgroupDriver": "none"}
+    monkeypatch.setattr(DockerRunner, "_info", described)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "r.md").write_text("PyTorch 1.4.0\n\n```python\nraise ValueError('a bug')\n```")
+    (tmp_path / "s.py").write_text("print(1)")
+    assert "cannot limit" in api.run("r.md").reason
+    assert api.run("s.py", torch="1.4.0").verdict == "absent"
+    record = json.loads((tmp_path / "reports/runs/s.evidence.jsonl").read_text())
+    assert "memory" not in record["setup"]["limits"]
+
+
+def test_on_a_mac_our_files_are_mounted_from_the_home_folder(engine, empty, tmp_path, monkeypatch):
+    runner = docker_runner(empty)
+    monkeypatch.setattr(shared_folders, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    assert shared_folders.as_the_engine_sees(INSIDE).is_relative_to(tmp_path)
+    assert b"supervisor.py" in runner.run(Job(["ls", "/in"], {Path("/in"): INSIDE}), 60)
+
+
+def test_where_a_stack_cannot_run_natively_a_container_compiles_it(engine, store, monkeypatch):
+    monkeypatch.setattr(bytecode, "runs_natively", lambda: False)
+    with store.scratch() as site:
+        (site / "torch").mkdir()
+        (site / "torch/a.py").write_text("a = 1")
+        bytecode.Bytecode(conda.python_layer("3.7"), store).of_torch(site, lambda: None)
+        assert (site / "torch/__pycache__/a.cpython-37.pyc").exists()

@@ -1,14 +1,11 @@
 """torch from an image, a folder of wheels or an index on loopback, instead of the catalogue."""
 
-import hashlib
-import http.server
 import io
-import threading
-import zipfile
-from functools import partial
+import json
 
 import pytest
 from conftest import ROOT, edge
+from loopback_files import serving, write_wheel
 
 IMAGE = "torchrepro:torch-1.4"
 BASE = "torchrepro-base:bookworm"
@@ -70,26 +67,6 @@ def test_an_image_without_python_or_torch_is_refused(cli, derived_image):
         assert (result["exit"], words in result["error"]) == (2, True)
 
 
-def write_wheel(folder, name, version, source="", needs=()):
-    """PyPI has no series of small torch builds, so these hold only what the script reads."""
-    tag = "cp37-cp37m-linux_x86_64" if name == "torch" else "py3-none-any"
-    path, info = folder / f"{name}-{version}-{tag}.whl", f"{name}-{version}.dist-info"
-    folder.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr(f"{name}/__init__.py", source)
-        required = "".join(f"Requires-Dist: {each}\n" for each in needs)
-        wheel.writestr(
-            f"{info}/METADATA",
-            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{required}",
-        )
-        wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
-        wheel.writestr(f"{info}/RECORD", "")
-    with (folder / "index.html").open("a") as page:
-        sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
-        page.write(f'<a href="{path.name.replace("+", "%2B")}#sha256={sha256}">{path.name}</a>\n')
-    return path
-
-
 NIGHTLIES = [f"1.5.0.dev2020020{day}+cpu" for day in range(1, 5)]
 CHECK = "import torch\nassert not torch.HAS_THE_BUG, 'the bug'"
 
@@ -103,17 +80,18 @@ def pytorchs_index(cli):
     write_wheel(root / "cu100/only-on-this-index", "only_on_this_index", "1.0")
     needs = ["only-on-this-index==1.0"]
     write_wheel(root / "cu100/torch", "torch", "1.4.0+cu100", "import only_on_this_index", needs)
-
-    class Quiet(http.server.SimpleHTTPRequestHandler):
-        def log_message(self, *args):
-            pass
-
-    with http.server.ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(Quiet, directory=root)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    for day, version in enumerate(NIGHTLIES):
+        vision, torch = version.replace("1.5.0", "0.6.0"), version.removesuffix("+cpu")
+        write_wheel(
+            root / "nightly/cpu/torchvision",
+            "torchvision",
+            vision,
+            f"DAY = {day}",
+            [f"torch=={torch}"],
+        )
+    write_wheel(root / "cu100/torchvision", "torchvision", "0.5.0+cu100", "", ["torch==1.4.0"])
+    with serving(root) as server:
+        yield server.address
 
 
 @pytest.mark.parametrize("how", ["nightly", "folder"])
@@ -149,3 +127,55 @@ def test_builds_that_their_versions_do_not_order_must_be_listed(cli):
     assert "list the files oldest first" in cli.json("bisect", *flags, "--wheels=w")["error"]
     listed = cli.json("bisect", *flags, "--wheels", ",".join(map(str, files)))
     assert listed["appeared"]["by"] == "1.5.0a0+git0aa"
+
+
+def test_a_nightly_gets_the_torchvision_of_its_day_and_outlives_its_index(cli, pytorchs_index):
+    script = cli.write("script.py", "import torchvision\nassert torchvision.DAY < 2, 'the bug'")
+    flags = ("--nightly", "--runner=local", "--match=the bug", "--all")
+    env = {"TORCHREPRO_TORCH_INDEX": pytorchs_index}
+    assert cli.json("bisect", script, *flags, env=env)["appeared"]["by"] == NIGHTLIES[2]
+
+    page = cli.folder / "whl/nightly/cpu/torch/index.html"
+    page.write_text(page.read_text().splitlines()[-1])
+    assert cli.json("bisect", script, *flags, env=env)["appeared"]["by"] == NIGHTLIES[2]
+    assert (
+        "60 nightlies" in cli.json("bisect", script, *flags, "--from=2019-01-01", env=env)["error"]
+    )
+
+
+def test_a_cuda_build_gets_packages_that_depend_on_torch(cli, pytorchs_index):
+    cli.write("frozen.txt", "torch==1.4.0+cu100\ntorchvision==0.5.0+cu100\ntorchmetrics==0.2.0")
+    flags = ("--runner=local", "-r", "frozen.txt")
+    result = cli.json(
+        "run",
+        cli.write("script.py", "import torch"),
+        *flags,
+        env={"TORCHREPRO_TORCH_INDEX": pytorchs_index},
+    )
+    assert result["verdict"] == "absent", result
+    record = json.loads((cli.folder / "reports/runs/script.evidence.jsonl").read_text())
+    assert record["setup"]["stack"]["extras"] == ["torchmetrics==0.2.0", "torchvision==0.5.0+cu100"]
+
+
+def test_an_image_gets_a_package_that_depends_on_its_torch(cli, derived_image):
+    version = "/opt/stack/python/lib/python3.7/site-packages/torch/version.py"
+    image = derived_image("own", f"RUN sed -i 's/1.4.0/1.5.0a0+abc/' {version}")
+    script = cli.write("script.py", "import torchmetrics\ntorchmetrics.Accuracy()")
+    result = cli.json("run", script, "--image", image, "--with=torchmetrics==0.2.0")
+    assert (result["verdict"], result["torch"]) == ("absent", "1.5.0a0+abc"), result
+
+
+def test_an_images_volume_keeps_its_files_and_cannot_be_written(cli, derived_image, engine):
+    image = derived_image("volume", "RUN mkdir -m 777 /data && echo kept > /data/x\nVOLUME /data")
+    before = {each.name for each in engine.volumes.list()}
+    script = cli.write("script.py", "assert open('/data/x').read()\nopen('/data/y', 'w')")
+    assert "Read-only file system" in cli.json("run", script, "--image", image)["reason"]
+    assert {each.name for each in engine.volumes.list()} <= before
+
+
+@pytest.mark.parametrize("ending", ["raise ValueError('the bug')", "os.abort()", "pass"])
+def test_a_probe_that_imports_another_torch_gives_no_verdict(cli, ending):
+    cli.write("torch/__init__.py", "from . import version\nfrom .version import __version__")
+    cli.write("torch/version.py", "__version__ = '1.2.0'")
+    result = cli.probe(f"import os, torch\n{ending}", "--include=torch", "--match=the bug|SIGABRT")
+    assert (result["verdict"], result["doubt"]) == ("inconclusive", "other_torch")

@@ -140,3 +140,42 @@ def test_words_that_the_terminal_cannot_encode_do_not_change_the_verdict(cli):
     done = cli(*arguments, env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 1
     assert "caf\\xe9 \\u2603" in done.stdout
+
+
+def test_no_secret_reaches_the_answer_the_evidence_or_a_page(cli):
+    script = "import os, sys\nprint(sys.argv)\nraise ValueError(' '.join(['bad', os.environ['LOGIN'], *sys.argv[1:]]))"
+    args = ["--hf-token", "MARKER_one", "https://files.invalid/a?X-Amz-Signature=MARKER_two"]
+    flags = [
+        "--torch=1.4",
+        "--runner=local",
+        "--env=LOGIN",
+        "--env=API_TOKEN=MARKER_three",
+        "--match=bad",
+    ]
+    done = cli(
+        "run", cli.write("script.py", script), *flags, "--", *args, env={"LOGIN": "MARKER+4four"}
+    )
+    cli("new", "mine", "--from=script.py", "--env=API_TOKEN=MARKER_three")
+    written = [path.read_text() for path in cli.folder.rglob("*") if path.is_file()]
+    assert done.returncode == 1 and (cli.folder / "labs/mine/lab.toml").exists()
+    assert "MARKER" not in "".join([done.stdout, done.stderr, *written])
+
+
+@pytest.mark.parametrize(
+    ("torch", "option", "words"),
+    [
+        ("1.4.0", "--local-rank", "rank 1 failed"),
+        ("2.4.0", "--local_rank", "rank 1 failed"),
+        ("2.4.0", "--local_rank", "unrecognized arguments: --local-rank"),
+    ],
+)
+def test_a_rank_is_told_its_number_as_its_script_spells_it(cli, torch, option, words):
+    text = f"""
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument({option!r}, type=int)
+        rank = parser.parse_args().local_rank
+        assert rank == 0, "rank %d failed" % rank
+    """
+    flags = (f"--torch={torch}", "--runner=local", "--nproc-per-node=2", f"--match={words}")
+    assert cli.json("run", cli.write("script.py", text), *flags)["verdict"] == "reproduced"

@@ -3,6 +3,7 @@
 import http.server
 import re
 import threading
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -146,6 +147,10 @@ def test_a_release_by_url_records_its_hash_and_holds_later_downloads_to_it(empty
         assert f"Recorded sha256 {stack.info.torch_sha256}" in empty.progress.said[0]
         with installed(stack, empty) as folders:
             assert (folders.sites[0] / "torch/__init__.py").exists()
+
+        with_vision = resolve(replace(spec, extras=("torchvision",)), empty)
+        names = [pin.partition("==")[0] for pin in with_vision.info.extras]
+        assert "torchvision" in names and "torch" not in names
 
         empty.prune(0)
         size = real_wheel.stat().st_size

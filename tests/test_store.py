@@ -103,3 +103,48 @@ def test_a_file_that_was_edited_and_kept_its_size_is_installed_again(small):
         (folder / "data").write_bytes(b"y" * 100)
     with small.use(layer("a")) as folder:
         assert (folder / "data").read_bytes() == b"x" * 100
+
+
+def edit_unseen(path):
+    """At the same size and date, as `rsync -t` or an editor's undo may leave it."""
+    before = path.stat()
+    path.write_bytes(b"y" * before.st_size)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda folder: edit_unseen(folder / "data"), "data does not have its hash"),
+        (lambda folder: (folder / "sitecustomize.py").touch(), "sitecustomize.py was added"),
+        (lambda folder: (folder / "data").unlink(), "data is missing"),
+    ],
+)
+def test_a_changed_layer_is_installed_again_before_it_is_used(small, change, words):
+    with small.use(layer("a")) as folder:
+        change(folder)
+    with small.use(layer("a")):
+        assert (folder / "data").read_bytes() == b"x" * 100
+    assert words in small.progress.said[-1]
+
+
+def test_a_layer_whose_files_were_only_linked_or_touched_stays(small, tmp_path):
+    with small.use(layer("a")) as folder:
+        os.link(folder / "data", tmp_path / "link")
+        (folder / "data").touch()
+    touch(small, layer("a", before=pytest.fail))
+    assert small.progress.said == []
+
+
+def test_doctor_finds_a_change_that_left_no_trace_in_the_inode(cli, small):
+    with small.use(layer("a")) as folder:
+        edit_unseen(folder / "data")
+    os.utime(folder / "checked", (2e9, 2e9))
+    touch(small, layer("a", before=pytest.fail), layer("b"))
+    env = {"TORCHREPRO_CACHE": small.root}
+    changed, clean = (cli.json("doctor", "--verify", env=env) for _ in range(2))
+    assert (changed["exit"], "data does not have its hash" in changed["checks"][-1]["detail"]) == (
+        125,
+        True,
+    )
+    assert (clean["exit"], names(small)) == (0, ["b"])

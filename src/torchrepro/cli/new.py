@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
 from torchrepro.issues.issue import Issue, is_issue
 from torchrepro.issues.reproducer import reproducer_of
 from torchrepro.issues.understanding import read_issue
@@ -49,9 +47,7 @@ def new_lab(
     requirements = read_requirements(flags, script.installs)
     pin = torch_pin(requirements, flags.python)
     pinned = pin and torch_allowed_by(pin)
-    requirements.torch_pins = (
-        [Requirement(f"torch=={find_release(pinned).version}")] if pinned else []
-    )
+    requirements.torch_pins = [f"torch=={find_release(pinned).version}"] if pinned else []
     layers: dict[Origin, Settings] = {
         "inferred": Settings(stack=StackSpec(releases()[-1])),
         "listed": from_requirements(requirements, flags),

@@ -50,8 +50,9 @@ def secret_arguments(args: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for before, word in zip(["", *args], args, strict=False):
         option, _, value = word.partition("=")
-        if not (value and re.fullmatch(r"[-+\w.]+", option)) or _is_an_option(before, word):
-            option, value = before if _is_an_option(before, word) else "", word
+        names_itself = value and re.fullmatch(r"[-+\w.]+", option) and _SECRET_NAME.search(option)
+        if not names_itself and not word.startswith("-"):
+            option, value = before if before.startswith("-") and "=" not in before else "", word
         name = re.sub(r"\W+", "_", option).strip("_").upper()
         names_a_file = re.search("_(FILE|PATH|DIR)$", name)
         is_named = _SECRET_NAME.search(name) and is_secret(name, value) and not names_a_file
@@ -59,11 +60,6 @@ def secret_arguments(args: Sequence[str]) -> dict[str, str]:
         if len(value) >= _SHORTEST_SECRET and (is_named or is_signed or _ISSUED_TOKEN.match(value)):
             found[value] = name if is_named else f"SECRET_{len(found) + 1}"
     return found
-
-
-def _is_an_option(before: str, word: str) -> bool:
-    """Whether `before` is one that has `word` as its value."""
-    return before.startswith("-") and "=" not in before and not word.startswith("-")
 
 
 def without_secrets(text: str, secrets: Mapping[str, str]) -> str:

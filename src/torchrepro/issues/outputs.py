@@ -82,7 +82,9 @@ def printing_its_last_value(code: str) -> str:
 
 def _value_in(comment: str) -> str:
     """The value with which a comment begins, after such words as "prints" or "wrong:"."""
-    comment = re.sub(r"(?i)^.*\b(expected|should)\b.*?\b(got|but|actual)\b", "", comment, count=1)
+    comment = re.sub(
+        r"(?i)^.*\b(expected|should)\b.{0,300}?\b(got|but|actual)\b", "", comment, count=1
+    )
     starts = (each.start() for each in _VALUE.finditer(comment[:60]))
     start = next((each for each in starts if _is_introduction(comment[:each])), None)
     if start is None:

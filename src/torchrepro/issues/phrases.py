@@ -31,7 +31,7 @@ _WISHES = re.compile(
     re.IGNORECASE,
 )
 _FACTS = re.compile(r"\bactual|\binstead\b|\bbut\b|\bgot\b|\bobserved|\bcurrent|however", re.I)
-CLAUSES = re.compile(r"[;,]? *\b(?:but|however|whereas|while|yet|although|though)\b|;", re.I)
+CLAUSES = re.compile(r"[;,]? ?\b(?:but|however|whereas|while|yet|although|though)\b|;", re.I)
 
 
 def stance(words: str) -> int:

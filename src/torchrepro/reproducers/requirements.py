@@ -31,7 +31,7 @@ _PROBES_PLATFORM = {
 
 @dataclass
 class Requirements:
-    torch_pins: list[Requirement] = field(default_factory=list)  # their markers tell them apart
+    torch_pins: list[str] = field(default_factory=list)  # their markers tell them apart
     packages: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)  # all that is not taken as it stands
     within: Path | None = None  # a notebook may be a stranger's, and reads no file outside this
@@ -90,7 +90,7 @@ class Requirements:
 
     def as_text(self) -> str:
         """A requirements file that gives the same."""
-        return "\n".join([*map(str, self.torch_pins), *self.packages])
+        return "\n".join([*self.torch_pins, *self.packages])
 
     def for_another_torch(self) -> tuple[list[str], list[str]]:
         """The packages without the pins that fit only their own torch, and a caution for those."""
@@ -118,7 +118,7 @@ class Requirements:
         if not any(holds_for(requirement, f"3.{minor}") for minor in range(6, 20)):
             return
         if name == "torch":
-            self.torch_pins += [requirement] if requirement.specifier else []
+            self.torch_pins += [str(requirement)] if requirement.specifier else []
         elif name == "pkg-resources":
             self._caution("pkg_resources is left out: Ubuntu's pip lists it, and no index has it.")
         elif name == "apex":

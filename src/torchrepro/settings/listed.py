@@ -2,6 +2,8 @@
 
 from copy import deepcopy
 
+from packaging.requirements import Requirement
+
 from torchrepro.errors import UsageError
 from torchrepro.reproducers.requirements import Requirements, holds_for
 from torchrepro.settings.parsing import release_spec, torch_allowed_by
@@ -18,7 +20,7 @@ def read_requirements(flags: Settings, installs: Requirements | None = None) -> 
 
 def torch_pin(found: Requirements, python: str | None) -> str | None:
     """The last specifier whose marker holds: for `python`, or else for its own release's."""
-    for pin in reversed(found.torch_pins):
+    for pin in map(Requirement, reversed(found.torch_pins)):
         series = python or (
             pin.marker and find_release(torch_allowed_by(str(pin.specifier))).python
         )
@@ -36,7 +38,7 @@ def from_requirements(found: Requirements, flags: Settings) -> Settings:
     packages, cautions = found.packages, [*found.cautions]
     pin = torch_pin(found, flags.python)
     version = pin and torch_allowed_by(pin)
-    if pin and not flags.python and sum(bool(each.marker) for each in found.torch_pins) > 1:
+    if pin and not flags.python and sum(";" in each for each in found.torch_pins) > 1:
         cautions.append(f"torch is pinned for each Python, and {pin} is taken. --python chooses.")
     stack = release_spec(version) if version else None
     instead = flags.stack if stack and flags.stack and flags.stack.torch != stack.torch else None

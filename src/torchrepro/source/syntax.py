@@ -2,18 +2,20 @@
 
 import ast
 import re
+import threading
 from collections.abc import Iterable
 from functools import lru_cache
 
 from torchrepro.quiet import PARSED, ignoring_warnings
 from torchrepro.verdicts.signatures import Place
 
+_one_at_a_time = threading.Lock()  # Python 3.11 counts the depth of all threads' trees together
 MOST_NESTED = 150  # levels; what walks a tree needs several of Python's 1000 frames for each
 
 
 def syntax_tree(source: bytes | str, minor: int | None = None) -> ast.Module:
     """As `ast.parse`, by the grammar of Python 3.`minor`, and with no warning about the code."""
-    with ignoring_warnings(PARSED):
+    with _one_at_a_time, ignoring_warnings(PARSED):
         return ast.parse(source, PARSED, feature_version=(3, minor) if minor else None)
 
 

@@ -2,16 +2,18 @@
 
 import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import digest, write_atomically
 from torchrepro.stacks import own_torch, uv
+from torchrepro.stacks.index import IndexFile, list_files, size_at
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.network import index_url
 from torchrepro.stacks.store import Store
@@ -19,6 +21,7 @@ from torchrepro.stacks.store import Store
 # Old torch releases need these, and they were published as wheels only years later.
 LATE_WHEELS = ("future", "lit", "pyyaml")
 _DAYS_PAST_PERIOD = (0, 120, 365, 730, 1460)
+_MOST_ASKED_FOR_THEIR_SIZE = 3
 # By file and index: the probes of one command share an answer that is not kept for the period.
 _undated_answers: dict[tuple[Path, str], list[Wheel]] = {}
 
@@ -51,6 +54,7 @@ def choose_wheels(
     index: str = "",
     any_date: Sequence[str] = (),
     beside: str | None = None,
+    before_resolving: Callable[[], None] = lambda: None,
 ) -> list[Wheel]:
     """What must be added to the `kept` pins to meet the requirements.
 
@@ -72,6 +76,7 @@ def choose_wheels(
     if asked_of in _undated_answers:
         return _undated_answers[asked_of]
 
+    before_resolving()
     try:
         wheels, of_the_period = _resolve(
             store, requirements, python, period_end, kept, index, any_date, beside
@@ -90,6 +95,20 @@ def choose_wheels(
             "with --with, or point UV_DEFAULT_INDEX at an index that has dates."
         )
     return wheels
+
+
+@cache
+def least_download(requirement: str, index: str) -> int:
+    """Its smallest wheel, by the index's list; 0 when that does not tell."""
+    wanted, files = Requirement(requirement), list[IndexFile]()
+    with suppress(UnavailableError):
+        for file in list_files(wanted.name, index):
+            with suppress(InvalidWheelFilename):
+                version = parse_wheel_filename(file.filename)[1]
+                files += [file] if wanted.specifier.contains(version, prereleases=True) else []
+    are_few = len(files) <= _MOST_ASKED_FOR_THEIR_SIZE
+    sizes = (file.size or (size_at(file.url, [index]) if are_few else 0) for file in files)
+    return min(sizes, default=0)
 
 
 def _read(answer: Path) -> list[Wheel] | None:

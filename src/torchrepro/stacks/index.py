@@ -27,6 +27,7 @@ class IndexFile:
     uploaded: datetime.date | None
     yanked: bool
     sha256: str | None = None
+    size: int | None = None
 
 
 @contextmanager
@@ -98,6 +99,7 @@ def list_files(package: str, index: str | None = None) -> list[IndexFile]:
             file.upload_time.date() if file.upload_time else None,
             file.is_yanked,
             file.digests.get("sha256"),
+            file.size,
         )
         for file in files
     ]

@@ -81,7 +81,7 @@ def _new_files(folder: Path, known: Collection[str], since: int) -> Iterator[str
         while (name := name.rpartition("/")[0]) not in folders:
             folders.add(name)
     for parent in (each for each in folders if os.lstat(f"{folder}/{each}").st_ctime_ns >= since):
-        for entry in os.scandir(folder / parent):
+        for entry in list(os.scandir(folder / parent)):
             name = f"{parent}/{entry.name}".lstrip("/")
             if name in known or name in folders or name == "share":
                 continue

@@ -11,12 +11,13 @@ from typing import Final
 from torchrepro.errors import UnavailableError
 from torchrepro.files import digest
 from torchrepro.stacks import catalogue
-from torchrepro.stacks.allowance import DEFAULT_LIMIT, Download
+from torchrepro.stacks.allowance import DEFAULT_LIMIT, Allowance, Download
 from torchrepro.stacks.catalogue import Release
-from torchrepro.stacks.extras import choose_wheels, requirement_name
+from torchrepro.stacks.extras import choose_wheels, least_download, requirement_name
 from torchrepro.stacks.lean.needs import is_left_out, packages_need_full
 from torchrepro.stacks.locks import Apex, Wheel
 from torchrepro.stacks.models import Model, model_layer
+from torchrepro.stacks.network import index_url
 from torchrepro.stacks.overlays import Overlay
 from torchrepro.stacks.sources.host import HostSource
 from torchrepro.stacks.sources.image import ImageSource
@@ -130,6 +131,14 @@ def _with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> 
     series = ".".join(stack.info.python.split(".")[:2])
     present = {pin.partition("==")[0] for pin in stack.pins}
 
+    named = [e for e in spec.extras if spec.named is None or requirement_name(e) in spec.named]
+
+    def refuse_what_cannot_fit() -> None:
+        """uv reads a whole wheel to resolve it, where an index serves no metadata or ranges."""
+        inferred = [each for each in spec.extras if each not in named and each not in present]
+        least = [Download(e, e, least_download(e, index_url())) for e in inferred]
+        Allowance().grant(least, (), spec.max_download)
+
     def wheels_for(requirements: Sequence[str]) -> list[Wheel]:
         if {*requirements} <= present:  # a bare name that the stack has needs no look at the index
             return []
@@ -146,13 +155,13 @@ def _with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> 
             offline=offline,
             index=stack.index,
             beside=torch,
+            before_resolving=refuse_what_cannot_fit,
         )
 
     if {*spec.extras} <= present:
         return stack
     wheels = wheels_for(spec.extras)
     layer = wheels_layer(store, ", ".join(spec.extras), series, wheels, index=stack.index)
-    named = [e for e in spec.extras if spec.named is None or requirement_name(e) in spec.named]
     unasked: list[Download] = []
     if len(named) < len(spec.extras) and not store.has(layer):
         asked_for = {wheel.name for wheel in wheels_for(named)}

@@ -237,7 +237,7 @@ def test_the_rank_test_is_exact():
 
 def report(good, bad):
     found = compared(good, bad)
-    return page_of_a_run(found, CommandLine(("torchrepro", "run")), "x.svg")
+    return page_of_a_run(found, CommandLine("run", "x.py"), "x.svg")
 
 
 def test_reports_show_the_lines_the_stacks_or_the_costs():

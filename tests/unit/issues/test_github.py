@@ -59,7 +59,8 @@ def test_an_issue_is_its_title_and_description(github, url):
         "application/vnd.github+json",
         None,
     )
-    assert headers["User-Agent"].startswith("torchrepro/") and headers["X-GitHub-Api-Version"]
+    assert headers["User-Agent"].startswith("torchrepro/")
+    assert "X-GitHub-Api-Version" not in headers  # a named version is refused once it has ended
 
 
 def test_a_link_to_a_comment_gives_that_comment(github):
@@ -147,3 +148,11 @@ def test_other_urls_are_refused_unasked(github, url):
     with pytest.raises(UsageError, match="not an issue's URL"):
         fetch(url)
     assert github.asked == []
+
+
+def test_pips_proxy_is_used_for_github_too(monkeypatch):
+    with serving() as proxy:
+        proxy.answers.append((200, {}, {"body": "through the proxy"}))
+        monkeypatch.setenv("GITHUB_API_URL", "http://github.invalid")
+        monkeypatch.setenv("PIP_PROXY", proxy.address)
+        assert GitHub(Notes()).issue(ISSUE_URL).body == "through the proxy"

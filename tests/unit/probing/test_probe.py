@@ -64,6 +64,7 @@ def test_every_field_that_can_change_a_run_changes_the_key(prober):
         "cpu": probe.cpu.model_copy(update={"instructions": "sse4_2"}),
         "control": "on the CPU",
         "witnessed": False,
+        "respells_rank": False,
     }
     for kind, changes in ((Reproducer, of_the_script), (Probe, of_the_probe)):
         assert {each.name for each in dataclasses.fields(kind) if each.compare} == changes.keys()

@@ -14,7 +14,7 @@ SAVED_AS = {
     "BOM": lambda text: codecs.BOM_UTF8 + text.encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
-    "Windows-1252": lambda text: text.encode("cp1252"),
+    "UTF-32": lambda text: text.encode("utf-32"),
 }
 
 
@@ -27,9 +27,28 @@ def test_files_as_editors_save_them(tmp_path, form):
     assert load_reproducer(path, Invocation()).files == {path.name: script.encode()}
 
 
+def test_a_manifest_in_windows_own_encoding_still_opens():
+    assert parse_manifest('title = "Café"\ntorch = "1.4"'.encode("cp1252"), "x").title == "Café"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "gbk"])
+def test_an_encoding_is_never_guessed(tmp_path, encoding):
+    words = {"cp1252": "café", "cp1251": "Ошибка", "gbk": "错误"}[encoding]
+    (path := tmp_path / "x.py").write_bytes(f"import os\ns = '{words}'\n".encode(encoding))
+    with pytest.raises(UsageError, match="not UTF-8 text: line 2"):
+        load_reproducer(path, Invocation())
+    path.write_bytes(f"s = '{words}'\n".encode() + f"# {words}\n".encode(encoding))
+    assert load_reproducer(path, Invocation()).text.startswith(f"s = '{words}'\n# ")
+
+
+def test_a_very_deep_expression_is_left_to_the_stack(tmp_path):
+    (path := tmp_path / "x.py").write_text(text := "import torch\nx = torch.ones(1)" + " + 1" * 400)
+    assert load_reproducer(path, Invocation()).text == text
+
+
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"#" * 1_000_001, "too large"), (b"\0\1", "not a Python")],
+    [(b"#" * 1_000_001, "too large"), (b"\0\1\2", "not a Python")],
     ids=["huge", "binary"],
 )
 def test_what_is_no_script_is_refused(tmp_path, data, words):

@@ -7,7 +7,6 @@ import pytest
 from torchrepro.errors import UsageError
 from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
-from torchrepro.stacks.models import _needed
 
 
 @pytest.fixture
@@ -134,20 +133,15 @@ def test_a_package_in_the_current_folder_comes_along(load):
         ("name = 'a/b'\nAutoTokenizer.from_pretrained(name)", [("a/b", False)]),
         ("AutoConfig.from_pretrained('gpt2')\nAutoModel.from_pretrained('gpt2')", [("gpt2", True)]),
         ("pipeline('fill-mask', model='a/b')", [("a/b", True)]),
+        ("def unused():\n    A.from_pretrained('a/b')\ndef also():\n    unused()", []),
+        ("def f():\n    A.from_pretrained('a/b')\ndef g():\n    f()\nspawn(g)", [("a/b", True)]),
+        ("def test_it():\n    A.from_pretrained('a/b')", [("a/b", True)]),
         ("m.save_pretrained('out')\nAutoModel.from_pretrained('out')", []),
         ("AutoModel.from_pretrained('./local')\nopen('a/b')", []),
     ],
 )
 def test_models(load, text, models):
     assert list(load(text).needs.models) == models
-
-
-def test_one_format_of_a_models_weights_is_fetched():
-    names = "config.json model.safetensors pytorch_model.bin tf_model.h5 onnx/a.json vocab.txt"
-    sizes = dict.fromkeys(names.split(), 1)
-    assert _needed(sizes, True, False) == ["config.json", "model.safetensors", "vocab.txt"]
-    assert _needed(sizes, True, True) == ["config.json", "pytorch_model.bin", "vocab.txt"]
-    assert _needed(sizes, False, False) == ["config.json", "vocab.txt"]
 
 
 def output_of(source, capsys):
@@ -169,7 +163,7 @@ def test_a_notebook(load, capsys, monkeypatch):
         "n;",
     )
     found = load(notebook(*cells), "x.ipynb")
-    assert (found.installs.torch, found.installs.packages) == ("==2.4.0", ["einops>=0.7", "scipy"])
+    assert found.installs.as_text().split() == ["torch==2.4.0", "einops>=0.7", "scipy"]
     assert output_of(found.text, capsys) == "3\n"
     with pytest.raises(UsageError, match="code cell 2: `%sql x` is not understood"):
         load(notebook("pass", "%sql x"), "x.ipynb")

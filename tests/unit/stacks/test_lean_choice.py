@@ -117,10 +117,10 @@ def library_naming(text):
 def test_a_package_is_judged_by_its_metadata_and_its_files(empty, name, content, full):
     layer = package(name, content)
     with pytest.raises(UnavailableError):
-        packages_need_full(layer, empty, offline=True)
-    assert packages_need_full(layer, empty, offline=False) == full
+        packages_need_full(layer, empty, lambda: None, offline=True)
+    assert packages_need_full(layer, empty, lambda: None, offline=False) == full
     empty.prune(0)
-    assert packages_need_full(layer, empty, offline=True) == full
+    assert packages_need_full(layer, empty, lambda: None, offline=True) == full
 
 
 @pytest.mark.parametrize("order", [1, -1])
