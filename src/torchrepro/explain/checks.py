@@ -3,7 +3,7 @@
 import ast
 import re
 
-from torchrepro.source.syntax import called, parsed
+from torchrepro.source.syntax import called, parsed, syntax_tree
 
 _ABOUT_A_CHECK = re.compile(r"valid|check(?!point)|verif|assert|strict", re.IGNORECASE)
 
@@ -11,7 +11,7 @@ _ABOUT_A_CHECK = re.compile(r"valid|check(?!point)|verif|assert|strict", re.IGNO
 def differ_only_in_checks(one: str, other: str) -> bool:
     if None in (parsed(one), parsed(other)):
         return False
-    before, after = (_WithoutChecks().generic_visit(ast.parse(each)) for each in (one, other))
+    before, after = (_WithoutChecks().generic_visit(syntax_tree(each)) for each in (one, other))
     return ast.dump(before) == ast.dump(after)
 
 

@@ -1,7 +1,7 @@
 """From what was asked for to the layers that make it up."""
 
 import datetime
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,13 +11,12 @@ from typing import Final
 from torchrepro.errors import UnavailableError
 from torchrepro.files import digest
 from torchrepro.stacks import catalogue
-from torchrepro.stacks.allowance import DEFAULT_LIMIT, Allowance, Download
+from torchrepro.stacks.additions import allow_downloads, with_extras, with_models
+from torchrepro.stacks.allowance import DEFAULT_LIMIT
 from torchrepro.stacks.catalogue import Release
-from torchrepro.stacks.extras import choose_wheels, least_download, requirement_name
 from torchrepro.stacks.lean.needs import is_left_out, packages_need_full
-from torchrepro.stacks.locks import Apex, Wheel
-from torchrepro.stacks.models import Model, model_layer
-from torchrepro.stacks.network import index_url
+from torchrepro.stacks.locks import Apex
+from torchrepro.stacks.models import Model
 from torchrepro.stacks.overlays import Overlay
 from torchrepro.stacks.sources.host import HostSource
 from torchrepro.stacks.sources.image import ImageSource
@@ -26,8 +25,7 @@ from torchrepro.stacks.sources.protocol import Source, Stack
 from torchrepro.stacks.sources.release import ReleaseSource
 from torchrepro.stacks.sources.wheel import WheelSource
 from torchrepro.stacks.store import Layer, Store
-from torchrepro.stacks.uv import UNPACK_RATIO
-from torchrepro.stacks.wheels import SITE_PACKAGES, apex_layer, wheels_layer
+from torchrepro.stacks.wheels import SITE_PACKAGES, apex_layer
 
 HOST: Final = "host"
 MATCHING_APEX = "matching"
@@ -102,21 +100,21 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
         apex = _choose_apex(spec.apex, stack.info.torch)
         info = stack.info.model_copy(update={"apex": apex.name})
         stack = replace(stack, info=info, sites=(apex_layer(apex), *stack.sites))
-    bare, stack = stack, _with_extras(stack, spec, store, offline)
+    bare, stack = stack, with_extras(stack, spec, store, offline)
     if (
         spec.models
         and stack.info.extras
         and stack.lacks_safetensors
         and not stack.has_old_transformers
     ):
-        stack = _with_extras(
+        stack = with_extras(
             bare, replace(spec, extras=(*spec.extras, "safetensors")), store, offline
         )
-    stack = _with_models(stack, spec, store, offline)
+    stack = with_models(stack, spec, store, offline)
     info, sites = stack.info, list(stack.sites)
     lean = None if spec.full or any(map(is_left_out, spec.extras)) else stack.lean_site
     if lean and len(stack.sites) > len(bare.sites):
-        allow = partial(_allow_downloads, stack, store)
+        allow = partial(allow_downloads, stack, store)
         lean = None if packages_need_full(sites[0], store, allow, offline=offline) else lean
     if lean:
         sites[-1], info = lean, info.model_copy(update={"lean": True})
@@ -127,76 +125,12 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
     return replace(stack, info=info, sites=tuple(sites))
 
 
-def _with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> Stack:
-    series = ".".join(stack.info.python.split(".")[:2])
-    present = {pin.partition("==")[0] for pin in stack.pins}
-
-    named = [e for e in spec.extras if spec.named is None or requirement_name(e) in spec.named]
-
-    def refuse_what_cannot_fit() -> None:
-        """uv reads a whole wheel to resolve it, where an index serves no metadata or ranges."""
-        inferred = [each for each in spec.extras if each not in named and each not in present]
-        least = [Download(e, e, least_download(e, index_url())) for e in inferred]
-        Allowance().grant(least, (), spec.max_download)
-
-    def wheels_for(requirements: Sequence[str]) -> list[Wheel]:
-        if {*requirements} <= present:  # a bare name that the stack has needs no look at the index
-            return []
-        until, torch = (
-            spec.extras_until or stack.period_end,
-            None if stack.is_on_pypi else stack.info.torch,
-        )
-        return choose_wheels(
-            store,
-            requirements,
-            series,
-            until,
-            stack.pins,
-            offline=offline,
-            index=stack.index,
-            beside=torch,
-            before_resolving=refuse_what_cannot_fit,
-        )
-
-    if {*spec.extras} <= present:
-        return stack
-    wheels = wheels_for(spec.extras)
-    layer = wheels_layer(store, ", ".join(spec.extras), series, wheels, index=stack.index)
-    unasked: list[Download] = []
-    if len(named) < len(spec.extras) and not store.has(layer):
-        asked_for = {wheel.name for wheel in wheels_for(named)}
-        unasked = [
-            Download(wheel.sha256, wheel.pin, wheel.size // UNPACK_RATIO or None)
-            for wheel in wheels
-            if wheel.name not in asked_for
-        ]
-    info = stack.info.model_copy(update={"extras": tuple(wheel.pin for wheel in wheels)})
-    return replace(stack, info=info, sites=(layer, *stack.sites), unasked=tuple(unasked))
-
-
-def _with_models(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> Stack:
-    can_read = bool(spec.models) and not (stack.has_old_transformers or stack.lacks_safetensors)
-    models = [model_layer(m, store, has_safetensors=can_read, offline=offline) for m in spec.models]
-    unasked = (
-        Download(part, layer.title, size)
-        for model, (layer, _) in zip(spec.models, models, strict=True)
-        for part, size in layer.parts.items()
-        if not model.asked_for
-    )
-    return replace(stack, models=tuple(models), unasked=(*stack.unasked, *unasked))
-
-
-def _allow_downloads(stack: Stack, store: Store) -> None:
-    if stack.unasked:
-        store.allowance.grant(stack.unasked, store.stored_parts(), stack.max_download)
-
-
 @contextmanager
 def installed(
     stack: Stack, store: Store, on_tick: Callable[[], None] = lambda: None
 ) -> Iterator[InstalledStack]:
     """The stack's folders, safe from eviction until the block ends."""
-    _allow_downloads(stack, store)
+    allow_downloads(stack, store)
     with ExitStack() as held:
         for layer in stack.layers:  # so that installing one never evicts another
             held.enter_context(store.hold(layer.name))
