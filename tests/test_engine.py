@@ -250,11 +250,19 @@ def test_docker_from_the_snap_is_named(engine, empty):
         runner.run(Job(["sh", "-c", "echo exec python: operation not permitted >&2"], {}), 60)
 
 
+@pytest.mark.parametrize(
+    "says",
+    [
+        {"SecurityOptions": ["name=rootless"], "CgroupDriver": "none"},
+        {"Rootless": True, "CgroupVersion": "1"},
+    ],
+    ids=["docker", "podman"],
+)
 def test_an_engine_that_ignores_limits_runs_no_report_and_records_none(
-    engine, tmp_path, monkeypatch
+    says, engine, tmp_path, monkeypatch
 ):
     """This engine has cgroups, so it is made to describe itself as one that has none."""
-    described = engine.info() | {"SecurityOptions": ["name=rootless"], "CgroupDriver": "none"}
+    described = engine.info() | says
     monkeypatch.setattr(DockerRunner, "_info", described)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "r.md").write_text("PyTorch 1.4.0\n\n```python\nraise ValueError('a bug')\n```")

@@ -40,7 +40,8 @@ def is_podman(info: Mapping[str, Any]) -> bool:
 
 
 def is_rootless(info: Mapping[str, Any]) -> bool:
-    return "name=rootless" in (info.get("SecurityOptions") or ())
+    """Podman says so in a field of its own."""
+    return bool(info.get("Rootless")) or "name=rootless" in (info.get("SecurityOptions") or ())
 
 
 def is_wsl(info: Mapping[str, Any]) -> bool:
