@@ -22,7 +22,8 @@ from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import local_runner
 from torchrepro.stacks.catalogue import Release, find_release
-from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import MATCHING_APEX
 from torchrepro.stacks.store import Store
 from torchrepro.verdicts.doubts import CUT_SHORT
 from torchrepro.verdicts.run_doubts import doubt_about

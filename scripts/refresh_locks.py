@@ -23,7 +23,8 @@ from torchrepro.resources import LOCKS
 from torchrepro.stacks import catalogue, conda, index, locks, uv
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import LATE_WHEELS
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 from torchrepro.stacks.store import Store
 
 PYTHON_SERIES = [f"3.{minor}" for minor in range(6, 15)]

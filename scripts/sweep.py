@@ -24,7 +24,8 @@ from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import docker_runner
 from torchrepro.stacks.catalogue import find_release, releases_between
-from torchrepro.stacks.stack import StackSpec, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]

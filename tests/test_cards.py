@@ -21,7 +21,8 @@ from torchrepro.runners.base_image import BASE_IMAGE
 from torchrepro.runners.container import DockerRunner
 from torchrepro.runners.protocol import Job
 from torchrepro.stacks.catalogue import find_release
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 
 V100, H100 = "Tesla V100, 7.0", "NVIDIA H100, 9.0"
 without_a_card = pytest.mark.skipif(

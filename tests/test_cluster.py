@@ -13,7 +13,8 @@ from conftest import ROOT, edge
 from distributed import Client
 
 from torchrepro.stacks.catalogue import find_release
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 
 WHERE = "import json, sys, torch\nprint('FACT', json.dumps({'python': sys.executable}))\n"
 

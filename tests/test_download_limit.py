@@ -7,7 +7,8 @@ import pytest
 from loopback_files import serving, write_wheel
 
 from torchrepro.stacks.catalogue import find_release
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 
 
 @pytest.fixture

@@ -158,10 +158,15 @@ def test_a_cuda_build_gets_packages_that_depend_on_torch(cli, pytorchs_index):
 
 
 def test_an_image_gets_a_package_that_depends_on_its_torch(cli, derived_image):
-    version = "/opt/stack/python/lib/python3.7/site-packages/torch/version.py"
-    image = derived_image("own", f"RUN sed -i 's/1.4.0/1.5.0a0+abc/' {version}")
+    site = "/opt/stack/python/lib/python3.7/site-packages"
+    version = f"{site}/torch/version.py"
+    image = derived_image(
+        "own",
+        f"RUN sed -i 's/1.4.0/1.5.0a0+abc/' {version} && mkdir {site}/torchvision-0.6.0a0.dist-info",
+    )
     script = cli.write("script.py", "import torchmetrics\ntorchmetrics.Accuracy()")
-    result = cli.json("run", script, "--image", image, "--with=torchmetrics==0.2.0")
+    packages = ("--with=torchmetrics==0.2.0", "--with=timm==0.1.20")  # timm needs torchvision
+    result = cli.json("run", script, "--image", image, *packages)
     assert (result["verdict"], result["torch"]) == ("absent", "1.5.0a0+abc"), result
 
 

@@ -13,7 +13,8 @@ from torchrepro.errors import UnavailableError
 from torchrepro.resources import LOCKS
 from torchrepro.stacks import catalogue, index, locks
 from torchrepro.stacks.network import network_environment
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.wheels import apex_layer, wheels_layer
 

@@ -20,7 +20,7 @@ from torchrepro.probing.probe import Probe
 from torchrepro.probing.replies import observation_from
 from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 SIZE = 49_000  # characters; and ten times that, which is nearly the most that a report may have
 ROUNDS = 7

@@ -11,7 +11,8 @@ from timing import TORCHREPRO, Row, medians, peak_megabytes, seconds
 from torchrepro.progress import Progress
 from torchrepro.runners.base_image import BASE_IMAGE
 from torchrepro.stacks.catalogue import find_release
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 from torchrepro.stacks.store import Store
 
 REPORTS = Path(__file__).resolve().parents[2] / "reports"

@@ -27,7 +27,7 @@ from torchrepro.settings.options import NewOptions, listed
 from torchrepro.settings.parsing import taken_as_pypis, torch_allowed_by
 from torchrepro.settings.settings import Origin, Settings, merge
 from torchrepro.stacks.catalogue import find_release, releases
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 
 def new_lab(

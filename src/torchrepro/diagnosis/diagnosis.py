@@ -7,7 +7,7 @@ from torchrepro.diagnosis.sides import RunSource, Side
 from torchrepro.evidence.records import Record
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.doubts import Doubt, DoubtKind, NoVerdictError
 from torchrepro.verdicts.judge import Judgement, Verdict, undecided
 

@@ -13,7 +13,7 @@ from torchrepro.diagnosis.sides import Contrast, Side
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import Record
 from torchrepro.probing.prober import Prober
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts import withheld
 from torchrepro.verdicts.doubts import CUT_SHORT, Doubt, DoubtKind, NoVerdictError
 from torchrepro.verdicts.setup_failures import setup_problem

@@ -15,7 +15,7 @@ from torchrepro.probing.prober import Prober
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import Case
 from torchrepro.settings.from_issue import HANGS_AFTER, good_release, on_release
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.input_checks import is_a_check_of_its_input
 from torchrepro.verdicts.setup_failures import setup_problem

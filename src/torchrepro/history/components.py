@@ -12,7 +12,7 @@ from torchrepro.search.edges import flake_rate, runs_to_trust_absence
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.locks import torch_lock
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.text import listed
 from torchrepro.verdicts.judge import Verdict
 

@@ -4,7 +4,8 @@ import threading
 from contextlib import suppress
 
 from torchrepro.errors import TorchreproError
-from torchrepro.stacks.stack import StackSpec, installed, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve
 from torchrepro.stacks.store import Store
 
 

@@ -23,7 +23,8 @@ from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.search.edges import Samples, Search
 from torchrepro.stacks.sources.protocol import Stack
-from torchrepro.stacks.stack import StackSpec, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import resolve
 from torchrepro.text import one_line
 
 

@@ -10,7 +10,7 @@ from torchrepro.settings.listed import torch_pin
 from torchrepro.settings.parsing import models_from, torch_allowed_by
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks.catalogue import find_apex, find_release, python_series
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 # By key, the field of `Settings` where its name differs. A variant's torch gives way to --torch.
 _FIELDS = {

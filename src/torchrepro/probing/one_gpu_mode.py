@@ -9,7 +9,8 @@ from torchrepro.gpus.modes import can_compute, card_plan
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.stacks.catalogue import Release
-from torchrepro.stacks.stack import StackSpec, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import resolve
 
 
 def in_one_gpu_mode(prober: Prober, request: Request, stacks: Sequence[StackSpec]) -> Request:

@@ -26,7 +26,7 @@ from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.resources import INSIDE
 from torchrepro.source.on_the_cpu import on_the_cpu
 from torchrepro.source.value_checks import pins_its_draws
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.symptoms import watch
 
 

@@ -32,7 +32,8 @@ from torchrepro.reproducers.surroundings import is_withheld, torch_variables_lef
 from torchrepro.resources import INSIDE
 from torchrepro.runners.protocol import WITHOUT_LIMITS, ContainerRunner, Runner, RunnerError
 from torchrepro.stacks.sources.protocol import Stack
-from torchrepro.stacks.stack import HOST, StackSpec, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import HOST, resolve
 from torchrepro.stacks.store import Store
 from torchrepro.verdicts.compile_failures import lacked_a_compiler
 from torchrepro.verdicts.doubts import CUT_SHORT, Doubt, DoubtKind

@@ -7,7 +7,7 @@ from functools import partial
 from torchrepro.evidence.records import Record
 from torchrepro.gpus.modes import GpuRequest
 from torchrepro.reproducers.reproducer import Reproducer
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.judge import Judgement, Premises, judge
 from torchrepro.verdicts.readings import reading_of
 from torchrepro.verdicts.signatures import Line, Signature

@@ -15,7 +15,7 @@ from torchrepro.settings.settings import USERS_OWN, Layers, Settings, merge
 from torchrepro.stacks.allowance import DEFAULT_LIMIT
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import requirement_name
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 from torchrepro.verdicts.symptoms.tokens import DEFAULT_TOLERANCE

@@ -14,7 +14,8 @@ from torchrepro.settings.settings import Settings
 from torchrepro.stacks import catalogue
 from torchrepro.stacks.checkouts import Checkout, parse_source
 from torchrepro.stacks.sources.image import ImageSource
-from torchrepro.stacks.stack import HOST, StackSpec, named_stack
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import HOST, named_stack
 from torchrepro.units import parse_size
 
 _CHOOSE_THE_STACK = ("torch", "stack", "wheel", "image")

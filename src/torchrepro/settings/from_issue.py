@@ -15,7 +15,7 @@ from torchrepro.source.python_version import oldest_python
 from torchrepro.stacks import catalogue
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.models import has_a_hub_token
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 HANGS_AFTER = 60.0  # seconds, for a report that says that its script hangs
 _MOST_OTHERS = 2

@@ -8,7 +8,8 @@ from torchrepro.settings.settings import Settings
 from torchrepro.stacks.catalogue import releases
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.models import Model
-from torchrepro.stacks.stack import MATCHING_APEX, StackSpec
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import MATCHING_APEX
 from torchrepro.text import count_of
 
 

@@ -13,7 +13,7 @@ from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.models import Model
 from torchrepro.stacks.sources.image import ImageSource
 from torchrepro.stacks.sources.index import published_build
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 
 def release_spec(torch: str) -> StackSpec:

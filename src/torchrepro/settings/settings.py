@@ -10,7 +10,7 @@ from torchrepro.stacks.checkouts import Checkout
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.models import Model
 from torchrepro.stacks.overlays import Overlay
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.symptoms import SymptomName
 
 Origin = Literal["inferred", "issue", "lab", "listed", "flags", "experiment"]

@@ -14,7 +14,7 @@ from torchrepro.probing.request import Request
 from torchrepro.shrinking.drafts import Draft
 from torchrepro.shrinking.reduction import feeding
 from torchrepro.source.syntax import text_of
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.signatures import Place
 
 

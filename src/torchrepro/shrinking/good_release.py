@@ -7,7 +7,8 @@ from torchrepro.errors import UnavailableError
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.stacks.catalogue import Release, releases
-from torchrepro.stacks.stack import StackSpec, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import resolve
 
 _MOST_TRIED = 3
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from torchrepro.stacks.allowance import Allowance, Download
 from torchrepro.stacks.extras import choose_wheels, least_download, requirement_name
@@ -10,15 +9,13 @@ from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.models import model_layer
 from torchrepro.stacks.network import index_url
 from torchrepro.stacks.sources.protocol import Stack
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.uv import UNPACK_RATIO
 from torchrepro.stacks.wheels import wheels_layer
 
-if TYPE_CHECKING:
-    from torchrepro.stacks.stack import StackSpec
 
-
-def with_extras(stack: Stack, spec: "StackSpec", store: Store, offline: bool) -> Stack:
+def with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> Stack:
     series = ".".join(stack.info.python.split(".")[:2])
     present = {pin.partition("==")[0] for pin in stack.pins}
 
@@ -65,7 +62,7 @@ def with_extras(stack: Stack, spec: "StackSpec", store: Store, offline: bool) ->
     return replace(stack, info=info, sites=(layer, *stack.sites), unasked=tuple(unasked))
 
 
-def with_models(stack: Stack, spec: "StackSpec", store: Store, offline: bool) -> Stack:
+def with_models(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> Stack:
     can_read = bool(spec.models) and not (stack.has_old_transformers or stack.lacks_safetensors)
     models = [model_layer(m, store, has_safetensors=can_read, offline=offline) for m in spec.models]
     unasked = (

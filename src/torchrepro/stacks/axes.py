@@ -14,7 +14,7 @@ from torchrepro.evidence.records import CommitInfo
 from torchrepro.stacks import catalogue, index
 from torchrepro.stacks.checkouts import Checkout
 from torchrepro.stacks.extras import requirement_name
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from torchrepro.stacks.index import list_files
 from torchrepro.stacks.sources.image import ImageSource
 from torchrepro.stacks.sources.index import IndexSource, recorded_builds
 from torchrepro.stacks.sources.wheel import built_on, usable_wheels
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.unlocked import describe_wheel_name
 

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from torchrepro.errors import TorchreproError
 from torchrepro.progress import Progress
-from torchrepro.stacks.stack import StackSpec, installed, resolve, stack_by_name
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import installed, resolve, stack_by_name
 from torchrepro.stacks.store import Store
 
 

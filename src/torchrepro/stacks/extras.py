@@ -132,18 +132,16 @@ def _resolve(
     dates = [period_end + datetime.timedelta(days) for days in _DAYS_PAST_PERIOD if period_end]
     others = [pin for pin in kept if pin.partition("==")[0] not in asked]
     torch_only = [pin for pin in kept if pin.startswith("torch==")]
+    present = own_torch.versions_beside(beside, kept, requirements) if beside else {}
     if beside:
-        others = [
-            *(pin for pin in others if pin not in torch_only),
-            *own_torch.companion_limits(beside),
-        ]
         torch_only = own_torch.companion_limits(beside)
+        others = [*(pin for pin in others if pin.partition("==")[0] not in present), *torch_only]
     attempts = [(pins, until) for pins in (others, torch_only) for until in [*dates, None]]
     late = {*LATE_WHEELS, *any_date, *(pin.partition("==")[0] for pin in kept)} - asked
     late |= {*own_torch.COMPANIONS} if beside and index else set()  # PyTorch's index has no dates
     title = f"Resolving {', '.join(requirements)}"
     with store.scratch() as scratch, store.progress.task(title):
-        wanted = [*requirements, *([own_torch.stand_in(beside, scratch)] if beside else [])]
+        wanted = [*requirements, *(own_torch.stand_in(*each, scratch) for each in present.items())]
         for attempt, (pins, until) in enumerate(attempts, 1):
             try:
                 found = uv.find_resolution(

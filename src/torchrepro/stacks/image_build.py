@@ -11,7 +11,7 @@ from torchrepro.errors import UnavailableError
 from torchrepro.runners import base_image, engine
 from torchrepro.stacks.conda import IMAGE_PREFIX
 from torchrepro.stacks.export import export
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Store
 from torchrepro.text import one_line
 

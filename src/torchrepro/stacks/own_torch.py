@@ -4,6 +4,8 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchrepro.stacks.locks import Wheel
@@ -14,14 +16,25 @@ COMPANIONS = {"torchvision": "0.4", "torchaudio": "0.4", "torchtext": "0.9"}
 _FIRST_TORCH_NAMED = {"torchvision": "1.2", "torchaudio": "1.4", "torchtext": "1.8"}
 
 
-def stand_in(version: str, folder: Path) -> str:
+def versions_beside(
+    version: str, kept: Sequence[str], requirements: Sequence[str]
+) -> dict[str, str]:
+    """Of torch, and of the companions that came with it and that no requirement replaces."""
+    replaced = {canonicalize_name(e.name) for e in map(Requirement, requirements) if e.specifier}
+    pins = dict(pin.split("==", 1) for pin in kept)
+    return {"torch": version} | {
+        name: pins[name] for name in COMPANIONS.keys() & pins.keys() - replaced
+    }
+
+
+def stand_in(name: str, version: str, folder: Path) -> str:
     """A requirement for an empty wheel of that version, for the resolver to check against."""
     version = str(Version(version))
-    file = folder / f"torch-{version}-py3-none-any.whl"
+    file = folder / f"{name}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(file, "w") as wheel:
-        metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"
-        wheel.writestr(f"torch-{version}.dist-info/METADATA", metadata)
-    return f"torch @ {file.as_uri()}"
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{name}-{version}.dist-info/METADATA", metadata)
+    return f"{name} @ {file.as_uri()}"
 
 
 def companion_limits(version: str) -> list[str]:

@@ -1,9 +1,8 @@
 """From what was asked for to the layers that make it up."""
 
-import datetime
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Final
@@ -12,60 +11,16 @@ from torchrepro.errors import UnavailableError
 from torchrepro.files import digest
 from torchrepro.stacks import catalogue
 from torchrepro.stacks.additions import allow_downloads, with_extras, with_models
-from torchrepro.stacks.allowance import DEFAULT_LIMIT
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.lean.needs import is_left_out, packages_need_full
 from torchrepro.stacks.locks import Apex
-from torchrepro.stacks.models import Model
-from torchrepro.stacks.overlays import Overlay
-from torchrepro.stacks.sources.host import HostSource
-from torchrepro.stacks.sources.image import ImageSource
-from torchrepro.stacks.sources.index import IndexSource
-from torchrepro.stacks.sources.protocol import Source, Stack
-from torchrepro.stacks.sources.release import ReleaseSource
-from torchrepro.stacks.sources.wheel import WheelSource
+from torchrepro.stacks.sources.protocol import Stack
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Layer, Store
 from torchrepro.stacks.wheels import SITE_PACKAGES, apex_layer
 
 HOST: Final = "host"
 MATCHING_APEX = "matching"
-
-
-@dataclass(frozen=True)
-class StackSpec:
-    torch: Release | Path | ImageSource | IndexSource | None  # a Path is a wheel; None, the host's
-    apex: str | None = None  # a packaged apex by name, or MATCHING_APEX
-    extras: tuple[str, ...] = ()
-    extras_until: datetime.date | None = None  # their period, where it is not torch's
-    overlays: tuple[Overlay, ...] = ()
-    python: str | None = None  # a series, where it is not the release's own
-    models: tuple[Model, ...] = ()
-    full: bool = False  # with all of NVIDIA's libraries, even where stubs would do
-    # The extras that the user named, by name; None for all. The rest count against the limit.
-    named: tuple[str, ...] | None = field(default=None, compare=False)
-    max_download: int = field(default=DEFAULT_LIMIT, compare=False)
-
-    @property
-    def source(self) -> Source:
-        if isinstance(self.torch, Release):
-            return ReleaseSource(self.torch, self.python)
-        if isinstance(self.torch, IndexSource):
-            return replace(self.torch, python=self.python)
-        if isinstance(self.torch, Path):
-            return WheelSource(self.torch)
-        return self.torch or HostSource()
-
-    @property
-    def image(self) -> str | None:
-        return self.torch.reference if isinstance(self.torch, ImageSource) else None
-
-    @property
-    def is_host(self) -> bool:
-        return self.torch is None
-
-    @property
-    def title(self) -> str:
-        return self.source.title
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.case import Case
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks.catalogue import find_release
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.symptoms.costs import chance_of
 from torchrepro.verdicts.symptoms.error import ErrorSymptom

@@ -11,7 +11,7 @@ from torchrepro.probing.request import Request
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.stacks.axes import torch_axis
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.signatures import Signature
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 

@@ -8,7 +8,7 @@ from torchrepro.probing.request import Request
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.stacks.axes import release_axis
 from torchrepro.stacks.catalogue import releases_between
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from torchrepro.stacks.catalogue import find_release
 from torchrepro.stacks.overlays import overlay_of
 from torchrepro.stacks.sources.image import ImageSource
 from torchrepro.stacks.sources.index import IndexSource
-from torchrepro.stacks.stack import StackSpec
+from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Store
 
 SCRIPT = Reproducer("x.py", ("a",), {"x.py": b"pass", "data": b"\xff"}, frozenset({"torch"}))

@@ -19,7 +19,8 @@ from torchrepro.stacks.concurrent_steps import side_by_side
 from torchrepro.stacks.lean import code
 from torchrepro.stacks.lean.library import Export, shared_library
 from torchrepro.stacks.lean.needs import packages_need_full
-from torchrepro.stacks.stack import StackSpec, resolve
+from torchrepro.stacks.spec import StackSpec
+from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Layer, Store
 
 SPEC = StackSpec(find_release("2.8.0"))
