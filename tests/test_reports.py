@@ -30,7 +30,8 @@ def test_the_committed_reports_are_what_their_evidence_gives(cli):
 
 def test_check_notices_an_edited_report(cli):
     reports = shutil.copytree(ROOT / "reports", cli.folder / "reports")
-    (reports / "dp-o2.md").write_text("edited")
+    with (reports / "dp-o2.md").open("a") as page:
+        page.write("edited")
     assert cli("report", "--check").returncode == 1
     assert cli("report").returncode == 0
     assert cli("report", "--check").returncode == 0

@@ -2,7 +2,7 @@
 
 import re
 
-_USER = re.compile(r"(?<=://)[^/\s]+@")
+_USER = re.compile(r"(?<=://)(?:[^/\s]+@|[\w.-]+:(?!\d+/)[^\s@:]{1,200}@)")
 _SIGNATURE = re.compile(
     r"([?&](?:amp;)?[\w-]{0,30}(?:sig|signature|token|key|keyid|credential|secret|password|jwt)=)"
     r"[\w.~%+/=:-]{6,}",

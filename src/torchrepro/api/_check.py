@@ -25,6 +25,8 @@ from torchrepro.settings.options import CheckOptions, Where, listed
 from torchrepro.text import count_of
 from torchrepro.verdicts.doubts import doubt_from
 
+_PAGE_MARKS = ("# Known bugs on torch ", "\n| Bug | Is it there? |\n")
+
 
 def check(
     labs: Where | Sequence[Where] = (),
@@ -34,7 +36,7 @@ def check(
 ) -> CheckResult:
     """Run each lab's own script anew on one torch. By default, those are your own labs."""
     check_keywords(CheckOptions, options)
-    outputs = Outputs(out_folder(options.get("out")), "check", "check", "# Known bugs on torch ")
+    outputs = Outputs(out_folder(options.get("out")), "check", "check", marks=_PAGE_MARKS)
     xml = options.get("junit")
     if xml is not None and Path(xml).is_dir():
         raise UsageError(f"--junit is the folder {xml or '.'}. Give it a file's name.")

@@ -44,6 +44,7 @@ def as_command(
                 each = script.without_secrets(each)
             if keyword == "requirements" and not is_a_lab:
                 (found := Requirements()).add_file(Path(typed))
+                each = Path(each).name if Path(each).is_absolute() else each
                 files[each] = found.as_text()
             given.append((spelled, each))
     args = _args_from(base, case.settings.args or ()) if not is_a_lab else ()

@@ -59,7 +59,9 @@ def triage(
         raise UsageError("There is no report to triage. Give a file or an issue's URL.")
     results = _several([*dict.fromkeys(map(str, reports))], work_on, flags.jobs, listener)
     sources = "\n".join(sorted(map(str, reports)))
-    return _summary(results, Outputs(out_folder(flags.out), "triage", sources, _TABLE_HEADING))
+    return _summary(
+        results, Outputs(out_folder(flags.out), "triage", sources, marks=[_TABLE_HEADING])
+    )
 
 
 def _several(

@@ -71,7 +71,9 @@ class Work:
         source = self.lab.folder if self.lab else source_of(self.target)
         stem = self.command.target.partition("::")[0].removesuffix("py")  # a notebook's too
         typed = f"```sh\ntorchrepro {self.command.command} {stem}"
-        return Outputs(folder or self.folder(), self.case.name, source, typed)
+        marks = ("\n## What it ran on\n", "\n## Repeat it\n", typed)
+        test = str(self.target).partition("::")[2]
+        return Outputs(folder or self.folder(), self.case.name, source, test, marks)
 
     def open_prober(self, name: str, folder: Path) -> Prober:
         settings, store = self.case.settings, Store.from_environment(self.progress)

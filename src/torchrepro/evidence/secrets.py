@@ -7,10 +7,11 @@ from urllib.parse import quote
 from torchrepro.credentials import without_credentials
 
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!S|IZ)|KEY|SECRET|PASS(WORD|WD|PHRASE|\b)|PWD|CREDENTIAL|AUTH(?!ORS?\b)|HOOK\b|COOKIE"
-    r"|DSN",
+    r"SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|COOKIE|WEBHOOK|(^|_)(PASS|PWD?|AUTH|DSN)_?\d*$"
+    r"|(API|ACCESS|AUTH|PRIVATE|LICENSE|HF|HUB)_?(KEY|TOKEN)(?![A-Z])",
     re.IGNORECASE,
 )
+_OFTEN_A_SECRETS_NAME = re.compile(r"(KEY|TOKEN)_?\d*$", re.IGNORECASE)
 _SECRET_VALUE = re.compile(
     r"://[^/]*(@|/.)|^[\da-f]{8}(-[\da-f]{4}){3}-"
     r"|(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{16,}+(?!.*/)"
@@ -18,7 +19,10 @@ _SECRET_VALUE = re.compile(
 _ISSUED_TOKEN = re.compile(r"(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA)[\w-]{16,}")
 # Many a KEY is a dictionary's and many a TOKEN a model's, and their words mean something in errors.
 _PLAIN = re.compile(
-    r"(?!.*(API|ACCESS|SECRET|PRIVATE))\w*KEY\w*=[a-z_.]+|\w*TOKEN\w*=(\d+|<.*>|\[.*\])"
+    r"(?i:\w*KEY\w*)=([a-z_]+\d{0,3}|\d+)(\.\w+)*|(?i:\w*TOKEN\w*)=([\d.]+|<.*>|\[.*\])"
+)
+_IN_A_HEADER = re.compile(
+    r"\b(?:Bearer|Basic|(?i:(?:key|token|authorization): (?:token )?)) ?([\w.~+/=-]{8,})$"
 )
 _ORDINARY_VALUE = re.compile(r"[a-z_]+\d{0,3}|[A-Z_]+|[-+\d.,e]+|[/~.].*")  # a word, number or path
 _LIBRARYS_SETTING = re.compile(
@@ -29,10 +33,13 @@ _SHORTEST_SECRET = 6
 
 def is_secret(name: str, value: str) -> bool:
     """By a variable's name, or because its value is an address or looks like a key."""
-    is_plain = _PLAIN.fullmatch(f"{name}={value}")
-    return not is_plain and bool(
-        _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) or _ISSUED_TOKEN.match(value)
-    )
+    looks_like_one = _SECRET_VALUE.search(value) or _ISSUED_TOKEN.match(value)
+    return _is_named_one(name, value) or bool(looks_like_one or _IN_A_HEADER.search(value))
+
+
+def _is_named_one(name: str, value: str) -> bool:
+    may_be = _OFTEN_A_SECRETS_NAME.search(name) and not _PLAIN.fullmatch(f"{name}={value}")
+    return bool(may_be or _SECRET_NAME.search(name))
 
 
 def secret_variables(variables: Mapping[str, str], passed_on: Collection[str]) -> dict[str, str]:
@@ -50,16 +57,22 @@ def secret_arguments(args: Sequence[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for before, word in zip(["", *args], args, strict=False):
         option, _, value = word.partition("=")
-        names_itself = value and re.fullmatch(r"[-+\w.]+", option) and _SECRET_NAME.search(option)
-        if not names_itself and not word.startswith("-"):
+        names_itself = re.fullmatch(r"[-+\w.]+", option) and _is_named_one(_variable(option), value)
+        if not (names_itself and value) and not word.startswith("-"):
             option, value = before if before.startswith("-") and "=" not in before else "", word
-        name = re.sub(r"\W+", "_", option).strip("_").upper()
-        names_a_file = re.search("_(FILE|PATH|DIR)$", name)
-        is_named = _SECRET_NAME.search(name) and is_secret(name, value) and not names_a_file
+        name = _variable(option)
+        is_named = _is_named_one(name, value) and not re.search("_(FILE|PATH|DIR)$", name)
         is_signed = "://" in value and without_credentials(value) != value
-        if len(value) >= _SHORTEST_SECRET and (is_named or is_signed or _ISSUED_TOKEN.match(value)):
+        if header := _IN_A_HEADER.search(value):
+            value = header[1]
+        is_known = is_signed or header or _ISSUED_TOKEN.match(value)
+        if len(value) >= _SHORTEST_SECRET and (is_named or is_known):
             found[value] = name if is_named else f"SECRET_{len(found) + 1}"
     return found
+
+
+def _variable(option: str) -> str:
+    return re.sub(r"\W+", "_", option).strip("_").upper()
 
 
 def without_secrets(text: str, secrets: Mapping[str, str]) -> str:
@@ -73,5 +86,6 @@ def without_secrets(text: str, secrets: Mapping[str, str]) -> str:
 def _forms(value: str) -> Iterator[str]:
     """As a script may print it: whole, escaped, or only the key within it."""
     yield from dict.fromkeys([value, repr(value)[1:-1], quote(value, safe="", errors="replace")])
-    yield from re.findall(r"(?<=[=/:])(?=[\w-]*\d)[\w-]{8,}", value)
+    yield from re.findall(r"(?<=[=/: ])(?=[\w-]*\d)[\w-]{8,}", value)
+    yield from _IN_A_HEADER.findall(value)
     yield from re.findall(r"://[^/:@]*:([^/]{6,})@", value)

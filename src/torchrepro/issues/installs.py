@@ -3,9 +3,10 @@
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -17,11 +18,17 @@ from torchrepro.reproducers.requirements import Requirements
 from torchrepro.source.needs import PACKAGES
 
 _MOST_PACKAGES = 20
-_INSTALL = re.compile(r"\bpip3? +install +([^&;|`\n]+)")
-# torch and its neighbours import these where they find them, so a script need not.
-_WELL_KNOWN = {*PACKAGES.values(), "numpy", "opt-einsum", "protobuf", "setuptools"}
+_INSTALL = re.compile(r"\bpip3?(?: +-[\w-]+){0,5} +install +([^&;|`\n]+)")
+# torch imports these where it finds them, so a script need not.
+_USED_BY_TORCH = {
+    *("dill", "einops", "expecttest", "networkx", "numpy", "onnx", "onnxruntime", "onnxscript"),
+    *("opt-einsum", "protobuf", "setuptools", "sympy", "tabulate", "tensorboard", "torch"),
+    "typing-extensions",
+}
 _IN_EVERY_STACK = {"torch", "numpy", "apex", "triton", "functorch", "labtools", ""}
-_FORMS = ("{}", "py{}", "py-{}", "python-{}", "{}py", "{}python", "{}-python")  # as in pyzmq
+_PROSE = re.compile(
+    r"(?i)and|or|then|before|after|first|to|if|for|with|when|in|on|is|it|the|this|you|but|so|also"
+)
 
 
 @dataclass
@@ -41,11 +48,15 @@ def packages_for(
 ) -> Packages:
     """`listed` has the versions that the report's environment shows."""
     result, wanted = Packages(), Requirements()
-    # By each module that is not well known, the names that its package would have.
-    unknown = {*imports} - sys.stdlib_module_names - _IN_EVERY_STACK - PACKAGES.keys()
-    spellings = [{form.format(canonicalize_name(each)) for form in _FORMS} for each in unknown]
-    used = _WELL_KNOWN.union(*spellings)
-    for word in dict.fromkeys([*_installed_by(commands, result), *_told_of(comments, used)]):
+    others = {*imports} - sys.stdlib_module_names - _IN_EVERY_STACK
+    unknown = [re.sub(r"[\W_]", "", each.lower()) for each in others - PACKAGES.keys() if each[2:]]
+    # A library may use a well-known package for the script, as transformers does accelerate.
+    known = _USED_BY_TORCH.union(PACKAGES.values() if others else ())
+
+    def is_used(name: str) -> bool:
+        return name in known or any(_may_supply(name, module) for module in unknown)
+
+    for word in dict.fromkeys([*_installed_by(commands, result), *_told_of(comments, is_used)]):
         try:
             if "@" in word:
                 raise UsageError
@@ -53,14 +64,12 @@ def packages_for(
         except UsageError:
             result.leave_out(word, "only an index's wheels are")
     named = {_name(each): each for each in wanted.packages}
-    lacks_one = any(each.isdisjoint(named) and each.isdisjoint(listed) for each in spellings)
     found = {}
     for name, text in named.items():
-        # The name of a package need not be its module's, as with scikit-image.
-        if name in used or (lacks_one and not text.isalpha()):
+        if is_used(name):
             found[name] = text
-        else:
-            result.leave_out(text, "the script does not import it")
+        elif not FOLLOWS_TORCH.fullmatch(name):
+            result.leave_out(text, "no import is like its name, and --with does not name it")
     for name in sorted(canonicalize_name(PACKAGES.get(top, top)) for top in imports):
         if name in listed and found.get(name, name) == name and name not in ("numpy", "apex"):
             found |= _as_listed(name, listed[name].partition("+")[0])
@@ -79,20 +88,28 @@ def _installed_by(commands: Sequence[str], result: Packages) -> Iterator[str]:
             result.leave_out(found[1], "pip would not understand it")
 
 
-def _told_of(comments: Sequence[str], used: Collection[str]) -> Iterator[str]:
+def _told_of(comments: Sequence[str], is_used: Callable[[str], bool]) -> Iterator[str]:
     """In a comment a sentence may go on after the command, so the first plain word ends it."""
     for found in (found for each in dict.fromkeys(comments) for found in _INSTALL.finditer(each)):
         with suppress(ValueError, UsageError):
             for word in _packages_in(found[1].replace("'s ", " ").replace("n't ", " ")):
                 name = canonicalize_name(bare := word.rstrip(".,:)!"))
-                if bare.isalpha() and name not in used and name != "torch":
+                if bare.isalpha() and not is_used(name) and name not in PACKAGES.values():
                     break
                 yield bare
 
 
 def _packages_in(arguments: str) -> list[str]:
     words = shlex.split(arguments, comments=True)
+    words = [*takewhile(lambda word: not _PROSE.fullmatch(word), words)]
     return [value for option, value in options_and_packages(words) if not option]
+
+
+def _may_supply(package: str, module: str) -> bool:
+    """As pyzmq does zmq, and scikit-image does skimage."""
+    name = package.replace("-", "")
+    letters = iter(name)
+    return module in name or (name[0] == module[:1] and all(each in letters for each in module))
 
 
 def _as_listed(name: str, version: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchrepro.issues.limits import MOST_LEVELS, MOST_LINES, MOST_PIECES, PastALimitError
-from torchrepro.issues.statements import end_of_statement, is_code
+from torchrepro.issues.statements import end_of_statement, is_code, looks_like_code
 from torchrepro.source.pasted import ODD_SPACES
 from torchrepro.text import printable
 
@@ -49,7 +49,10 @@ class Passage:
 
 
 def passages_of(markdown: str) -> list[Passage]:
-    text, set_aside = _with_valid_code_set_aside(markdown)
+    set_aside: list[str] = []
+    text = _with_code_set_aside(markdown, set_aside)
+    if (mended := _FENCE_AFTER_TEXT.sub(_fence_on_its_own_line, text)) != text:
+        text = _with_code_set_aside(mended, set_aside)
     text = _with_plain_fences(text)
     tokens = _parse(text)
     if (fenced := _with_loose_code_fenced(text, tokens)) != text:
@@ -96,18 +99,28 @@ def _parse(text: str) -> list["Token"]:
     return tokens
 
 
-def _with_valid_code_set_aside(markdown: str) -> tuple[str, list[str]]:
-    """A number stands for each fenced block that is Python, so that no mending reaches it."""
-    lines, set_aside = re.split(r"\r\n?|\n", markdown), list[str]()
-    shown = [printable(line).translate(ODD_SPACES) for line in lines]
+def _with_code_set_aside(markdown: str, set_aside: list[str]) -> str:
+    """A number stands for each fenced block of code, so that no mending reaches it."""
+    lines = re.split(r"\r\n?|\n", markdown)
+    shown = [each if set_aside and "\uffff" in each else _plain(each) for each in lines]
     for token in _parse(markdown):
-        if token.type == "fence" and token.map and is_code(token.content):
-            opening, length = token.map[0], token.content.rstrip("\n").count("\n") + 1
-            margin = re.sub(r"[^>\s]", " ", lines[opening].partition(token.markup)[0])
-            body = [f"{margin}\uffff{len(set_aside)}", *[margin] * (length - 1)]
-            shown[opening + 1 : opening + 1 + length] = body
-            set_aside.append(token.content.rstrip("\n") + "\n")
-    return "\n".join(shown), set_aside
+        if token.type != "fence" or not token.map:
+            continue
+        code = token.content.rstrip("\n") + "\n"
+        if not is_code(code):  # it may be code with its output, or prose between unpaired fences
+            if "``" in code or "\uffff" in code or not any(map(looks_like_code, code.split("\n"))):
+                continue
+            code = _plain(code)
+        opening, length = token.map[0], code.count("\n")
+        margin = re.sub(r"[^>\s]", " ", lines[opening].partition(token.markup)[0])
+        body = [f"{margin}\uffff{len(set_aside)}", *[margin] * (length - 1)]
+        shown[opening + 1 : opening + 1 + length] = body
+        set_aside.append(code)
+    return "\n".join(shown)
+
+
+def _plain(text: str) -> str:
+    return printable(text).translate(ODD_SPACES)
 
 
 def _with_plain_fences(text: str) -> str:
@@ -117,7 +130,6 @@ def _with_plain_fences(text: str) -> str:
         return f"\n````\n{html.unescape(found[1] or found[2] or '').strip(chr(10))}\n````\n"
 
     text = _PRE.sub(fenced, _COMMENT.sub("", text))
-    text = _FENCE_AFTER_TEXT.sub(_fence_on_its_own_line, text)
     return _CODE_ON_THE_FENCE.sub(r"\1\2\n\1\3", text)
 
 

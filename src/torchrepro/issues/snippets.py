@@ -17,8 +17,8 @@ from torchrepro.source.pasted import wrap_expression
 from torchrepro.source.syntax import parsed, syntax_tree, text_of, tree_of
 
 _OTHER_LANGUAGES = re.compile(r"c|cc|cpp|c\+\+|cuda|cmake|diff|patch|java|json|toml|dockerfile")
-_PROMPT = re.compile(r" *(?:>>>|In ?\[[\d ]*\]:|\(Pdb\)|ipdb>) ?")
-_MORE = re.compile(r" *\.\.\.:?(?: |$)")
+_PROMPT = re.compile(r"^ *(?:>>>|In ?\[[\d ]*\]:|\(Pdb\)|ipdb>) ?")
+_MORE = re.compile(r"^ *\.\.\.:?(?: |$)")
 _ANSWER = re.compile(r"Out ?\[\d*\]: ?")
 _SHELL_PROMPT = re.compile(r"(?:\(\S+\) )?(?:\[?[\w.-]+@[^$#%]{1,120}[$#%]|[~/]\S* ?\$|[$%❯➜]) +|!")  # noqa: RUF001
 _PROGRAM = re.compile(
@@ -31,6 +31,7 @@ _MAGIC = re.compile(r"([ \t]*)(?:(%%?)([a-z]\w+)((?: +-[nr] ?\d+)*) *(.*)|!(?!=)
 _FAILURE_BEGINS = re.compile(
     r"(\[rank\d+\]: ?)?(Traceback \(most|[\w.]*(Error|Exception)(: | +Traceback)| *File \")|-{20}"
 )
+_IN_PRINTED_VALUES = {"torch", "np", "numpy"}
 _TEXT_BEGINS = re.compile("[rR]?(\"{3}|'{3})")
 _A_SLIP = re.compile(r"^(NameError|SyntaxError|IndentationError)\b", re.MULTILINE)
 _NOT_A_STEP = re.compile(r"(exit|quit)(\(\))?|help\(.*\)|.*\?|(print\()?\w+\.__version__\)?")
@@ -88,17 +89,20 @@ def printing(statement: str) -> str:
 def _of_valid_python(text: str) -> Snippet:
     """It stays as it is, but for whole lines that are a pasted value or a shell command."""
     snippet, lines, tree = Snippet(), text.split("\n"), tree_of(text)
-    known = (bound_names(tree) | {*dir(builtins)}) - {"torch", "np", "numpy"}
+    known, has_shown = (bound_names(tree) | {*dir(builtins)}) - _IN_PRINTED_VALUES, False
     starts = Counter(node.lineno for node in tree.body)
     ends, taken = Counter(node.end_lineno for node in tree.body), 0
     for node in tree.body:
         own = lines[node.lineno - 1 : node.end_lineno]
         is_alone = not node.col_offset and starts[node.lineno] == ends[node.end_lineno] == 1
-        is_command = _PROGRAM.match(own[0]) and isinstance(node, ast.Expr)
+        program = isinstance(node, ast.Expr) and _PROGRAM.match(own[0])
+        is_command = bool(program) and own[0].split()[0] not in known
         if _is_text(node) and _TEXT_BEGINS.match(own[0]):  # people paste output in it
             snippet.printed += own
             continue
-        if not is_alone or (acts(node, True) and not is_command) or _is_meant(node, own[0], known):
+        is_output = has_shown and not acts(node, True) and not _is_meant(node, own[0], known)
+        if not is_alone or not (is_command or is_output or _FAILURE_BEGINS.match(own[0])):
+            has_shown = has_shown or any(isinstance(each, ast.Expr) for each in ast.walk(node))
             continue
         snippet.statements += lines[taken : node.lineno - 1]
         (snippet.commands if is_command else snippet.printed).extend(own)
@@ -112,11 +116,10 @@ def _is_text(node: ast.stmt) -> bool:
 
 
 def _is_meant(node: ast.stmt, line: str, known: set[str]) -> bool:
-    """As code, though it does nothing that shows: an ellipsis, or a use of the script's names."""
-    if line.startswith("..."):
-        return True
-    used = used_names(node)
-    return bool(used) and used <= known and not _FAILURE_BEGINS.match(line)
+    """As code, though it does nothing that shows: an ellipsis, a sum, or a use of its own names."""
+    used, value = used_names(node) - _IN_PRINTED_VALUES, getattr(node, "value", None)
+    is_a_sum = isinstance(value, ast.BinOp) and not line.rstrip(")").endswith("j")
+    return line.startswith("...") or is_a_sum or (bool(used) and used <= known)
 
 
 def _is_surely_code(line: str) -> bool:

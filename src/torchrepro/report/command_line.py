@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchrepro.evidence.redaction import scrubbed
-from torchrepro.evidence.secrets import secret_arguments, without_secrets
+from torchrepro.evidence.secrets import secret_arguments
 from torchrepro.gpus.modes import DEFAULT_MEMORY
 from torchrepro.probing.request import Request
 from torchrepro.stacks.catalogue import Release
@@ -81,7 +81,10 @@ class CommandLine:
 
 
 def _quoted(word: str) -> str:
-    parts = _EXPANDED.split(scrubbed(without_secrets(word, {})))
+    shown = scrubbed(word)
+    if "/user/" not in word:  # so it stands for the user's name
+        shown = shown.replace("/user/", "/\0USER\0/")
+    parts = _EXPANDED.split(shown)
     texts, marks = parts[::4], zip(parts[1::4], parts[2::4], parts[3::4], strict=True)
     expanded = [home or ('"$HOME"/' if later else f'"${name}"') for home, later, name in marks]
     quoted = (shlex.quote(text) if text or not expanded else "" for text in texts)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -36,11 +36,13 @@ class Outputs:
     folder: Path
     name: str
     source: Path | str  # the input's file, or else what tells it from others
-    mark: str = ""  # by which a page that the ledger does not list is known to be this source's
+    part: str = ""  # of that file, as one test is
+    marks: Sequence[str] = ()  # all are in a page about this source, even if no ledger lists it
 
     def write(self, ending: str, text: str) -> Path:
         with self._ledger() as ledger:
             name, path = self._place(ending, ledger, text)
+            _keep_if_unlisted(path, ledger, text)
             contents = [_sha256(text), *([sha256_of(path)] if path.is_file() else [])]
             ledger[path.name] = _Entry(source=self._source, name=name, contents=contents)
             write_atomically(self.folder / LEDGER, TypeAdapter(_Ledger).dump_json(ledger).decode())
@@ -56,13 +58,15 @@ class Outputs:
     def remove(self, ending: str) -> None:
         if self.folder.is_dir():
             with self._ledger() as ledger:
-                self._place(ending, ledger)[1].unlink(missing_ok=True)
+                path = self._place(ending, ledger)[1]
+                _keep_if_unlisted(path, ledger, "")
+                path.unlink(missing_ok=True)
 
     @property
     def _source(self) -> str:
         """By the way from the folder, so that the two can be moved together."""
         if isinstance(self.source, Path):
-            return digest(os.path.relpath(self.source.resolve(), self.folder.resolve()))
+            return digest(os.path.relpath(self.source.resolve(), self.folder.resolve()), self.part)
         return digest(None, self.source)
 
     @contextmanager
@@ -90,8 +94,16 @@ class Outputs:
             return not os.path.lexists(path)
         if entry := ledger.get(path.name):
             return entry.source == self._source and sha256_of(path) in entry.contents
-        is_marked = bool(self.mark) and path.suffix == ".md" and self.mark in _text_of(path)
+        page = _text_of(path) if self.marks and path.suffix == ".md" else ""
+        is_marked = bool(page) and all(mark in page for mark in self.marks)
         return is_marked or (text is not None and sha256_of(path) == _sha256(text))
+
+
+def _keep_if_unlisted(path: Path, ledger: _Ledger, text: str) -> None:
+    """Such a page gives up its name, and is kept, since somebody may have edited it."""
+    if path.is_file() and path.name not in ledger and sha256_of(path) != _sha256(text):
+        names = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
+        path.rename(next(each for each in names if not os.path.lexists(each)))
 
 
 def _sha256(text: str) -> str:

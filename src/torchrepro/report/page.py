@@ -46,6 +46,7 @@ def page(
         ignore_values=request.ignore_values,
         limits=setups.limits(records),
         sources={name: script.without_secrets(text) for name, text in files.items()},
+        has_secrets=any(script.without_secrets(text) != text for text in files.values()),
         lists=command.files,
         other_files=others,
         report_file=command.target if command.needs_a_report else None,

@@ -38,7 +38,9 @@ def _spelled_out(option: str) -> str:
 
 
 def _takes_a_value(option: str, following: str) -> bool:
-    is_harmless = option.startswith("--no-") or not following or following.startswith("-")
+    is_harmless = (
+        option.startswith(("--no-", "--use-")) or not following or following.startswith("-")
+    )
     if option not in _known() and not is_harmless:
         raise UsageError(
             f"pip has no option {option}, so {following!r} may be its value or a package. "
@@ -50,7 +52,8 @@ def _takes_a_value(option: str, following: str) -> bool:
 @cache
 def _known() -> dict[str, bool]:
     """Whether each takes a value."""
-    return _of_uv() | _of_pip()
+    # pip lists --no-cache-dir as if it took one.
+    return _of_uv() | {name: takes for name, takes in _of_pip().items() if name[:5] != "--no-"}
 
 
 def _of_pip() -> dict[str, bool]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,7 +56,8 @@ class Requirements:
         # What is not ASCII is a comment or a pasted space, so its encoding does not matter.
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data), errors="replace")
-        text = re.sub(r"\\\n|[\xa0\ufffd]", " ", re.sub(r"\r\n?", "\n", text))
+        text = re.sub(r"(?m)^[ \t]*#.*", "", re.sub(r"\r\n?", "\n", text))
+        text = re.sub(r"\\\n|[\xa0\ufffd]", " ", text)
         if re.search(r"(?m)^(dependencies:|[\w.-]+=[^=\s]+=\S+$)", text):
             raise UsageError(
                 f"{path} is conda's. In that environment, make pip's: pip list --format=freeze"
@@ -64,8 +66,10 @@ class Requirements:
             line = re.sub(r"(^|\s)#.*", "", line).strip()
             requirement, *options = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line, maxsplit=1)
             try:
-                self.add_arguments([requirement.strip(), *"".join(options).split()], path.parent)
-            except UsageError as error:
+                self.add_arguments(
+                    [requirement.strip(), *shlex.split("".join(options))], path.parent
+                )
+            except (UsageError, ValueError) as error:
                 raise UsageError(f"{path}, line {number}: {error}") from None
 
     def add_arguments(self, arguments: Sequence[str], folder: Path) -> None:

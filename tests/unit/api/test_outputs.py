@@ -14,6 +14,7 @@ from torchrepro.report.markdown import plain
 from torchrepro.report.outputs import LEDGER
 
 RUN = {"torch": "1.4.0", "gpus": 0, "match": WORDS}
+MINE = "# Known bugs on torch 2\n\n```sh\ntorchrepro run bug.py\n```\n"
 TRIAGE = {"first": "1.4.0", "last": "1.4.0", "gpus": 0}
 
 
@@ -28,14 +29,14 @@ def command_in(page):
 
 def test_a_users_file_is_never_replaced(world):
     for name in ("bug.md", "check.md"):
-        world.write(name, "Mine.")
+        world.write(name, MINE)
     paths = [api.run(world.write("bug.py", SCRIPT), out=".", **RUN).report for _ in range(2)]
     assert paths == [Path("bug-2.md")] * 2
     paths[0].write_text("My notes on it.")
     assert api.run("bug.py", out=".", **RUN).report == Path("bug-3.md")
     api.check("lstm-o1", torch="1.4.0", out=".")
     texts = [Path(name).read_text() for name in ("bug.md", "check.md", "bug-2.md")]
-    assert texts == ["Mine.", "Mine.", "My notes on it."]
+    assert texts == [MINE, MINE, "My notes on it."]
 
 
 def test_a_page_is_known_by_its_command_when_the_ledger_is_gone(world):
@@ -43,6 +44,7 @@ def test_a_page_is_known_by_its_command_when_the_ledger_is_gone(world):
     first.with_name(LEDGER).unlink()
     assert api.run(world.write("b/bug.py", SCRIPT), **RUN).report != first
     assert api.run("a/bug.py", **RUN | {"match": "the parts"}).report == first
+    assert WORDS in command_in(first.with_stem("bug-earlier-1"))
 
 
 def test_reports_of_one_name_keep_their_own_files(world):

@@ -13,6 +13,9 @@ from torchrepro.evidence.secrets import secret_arguments, secret_variables, with
         ("ACCOUNT", "hf_a1b2c3d4e5f6g7h8i9", True),
         ("PASSED_ON", "Tr0ub4dor&3", True),
         ("PASSED_ON", "bfloat16", False),
+        ("SMTP_PASS_1", "letmein", True),
+        ("MYSQL_PW", "letmein", True),
+        ("LICENSE_KEY", "plain_words", True),
         ("STATE_KEY", "weight", False),
         ("MODEL", "Qwen2.5-0.5B-Instruct", False),
         ("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_AMX_FP16", False),
@@ -32,11 +35,19 @@ def test_only_a_secret_gives_way_to_its_name(name, value, is_hidden):
         ("hf_abcdefghijklmnopqr", {"hf_abcdefghijklmnopqr": "SECRET_1"}),
         ("--url https://a.invalid/b?sig=123456", {"https://a.invalid/b?sig=123456": "SECRET_1"}),
         ("--max-token 1000000 --key weights --tokenizer bert-base --pad-token <|end|>", {}),
+        ("--key layer1.0.conv1.weight --keypoint-model resnet50 --token-dropout 0.0001", {}),
         ("--revision 0123456789abcdef0123 --key-file id.json https://a.invalid/b", {}),
     ],
 )
 def test_secrets_among_a_scripts_arguments(args, secrets):
     assert secret_arguments(args.split()) == secrets
+
+
+def test_a_token_in_a_header():
+    assert secret_arguments(["--header", "Authorization: Bearer abcdefgh"]) == {
+        "abcdefgh": "SECRET_1"
+    }
+    assert without_secrets("abcdefgh", {"Bearer abcdefgh": "API_TOKEN"}) == "<API_TOKEN>"
 
 
 def test_a_secret_is_hidden_however_it_is_printed():

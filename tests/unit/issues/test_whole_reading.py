@@ -37,6 +37,8 @@ STATEMENTS = st.one_of(
     st.builds("{} = '{}'".format, NAMES, TEXTS),
     st.builds("{0} , other = 1, 2\n{0} -= other".format, NAMES),
     st.builds("{0} = torch.ones(1)\n{0} @ {0}".format, NAMES),
+    st.builds("{0} = torch.ones(1)\n{0} + torch.ones(3)".format, NAMES),
+    st.just("1 / 0"),
     st.builds("if True:\n\ty = 1  # {}.".format, TEXTS),
     st.builds(
         's = """\n{}\n"""'.format,
@@ -60,6 +62,23 @@ def test_any_text_around_a_script_gives_a_result_or_a_refusal(text):
         assert parsed(read(f"{text}\n\n{FENCED}\n{text}").script)
     except UsageError as error:
         assert "Ask its author" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("opening", "more"), [("It fails: ```python", ""), ("```python", TRACEBACK)]
+)
+def test_markup_in_a_string_stays_however_the_fence_is_written(opening, more):
+    code = f"{CODE}s = '<!-- a --><pre>b</pre>'\n"
+    assert read(f"{opening}\n{code}{more}```\n{ERROR}").script == code
+
+
+def test_only_what_follows_a_statement_that_shows_something_is_a_pasted_value():
+    assert (
+        "torch.float8"
+        in read(f"```python\nimport torch\nx = int(1)\ntorch.float8\n```{ERROR}").script
+    )
+    report = read("```python\nimport torch\nprint(torch.ones(1).dtype)\ntorch.float16\n```")
+    assert report.output == "torch.float16" and report.output not in report.script
 
 
 def test_code_within_a_templates_comment_is_not_the_script():
@@ -122,6 +141,17 @@ def test_a_limit_is_named(text, limit):
         ("", "# pip install odd-lib and then re-run, it's quick\nimport odd", ["odd-lib"]),
         ("`pip install --upgrade-strategy eager --timeout 100 einops`", "", ["einops"]),
         ("`pip install tensorflow jax[cuda12] cupy-cuda12x vllm`", "", []),
+        (
+            "`pip -q install attrs grpcio tensorflow==2.4.0`",
+            "import attr, grpc, utils",
+            ["attrs", "grpcio"],
+        ),
+        ("`pip install transformers scipy`", "", []),
+        (
+            "`pip install transformers accelerate`",
+            "import transformers",
+            ["transformers", "accelerate"],
+        ),
         ("`pip install pyzmq vllm`", "import zmq", ["pyzmq"]),
         ("`pip install scikit-image to see it`", "import skimage", ["scikit-image"]),
     ],

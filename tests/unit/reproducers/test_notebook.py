@@ -1,6 +1,8 @@
 """Notebooks, as Jupyter would read them."""
 
 import json
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -34,6 +36,8 @@ def load(folder, *cells):
             'b>=1; os_name == "posix"',
             "python a.py; true | tail",
         ),
+        ('!pip install "a >= 0.3" 2> log', "a>=0.3", None),
+        ("%time !nvcc -o a a.cu", "", "nvcc -o a a.cu"),
         ("!pip install a || pip install b", "a", None),
         ("%pip install a > /dev/null  # and b", "a", None),
         ("!cat data | python train.py", "", "cat data | python train.py"),
@@ -44,6 +48,17 @@ def test_every_part_of_a_shell_line_is_carried_out(tmp_path, line, installs, com
     script = load(tmp_path, line)
     assert script.installs.as_text() == installs
     assert f"system({command!r})" in script.text if command else "system" not in script.text
+
+
+def test_shell_code_sees_what_it_would_in_jupyter(tmp_path, capfd):
+    cells = [
+        "n = 3\n!printf '%s ' {n + 1} $n '$n' {other} \"$UNSET_HERE\"",
+        "%%bash\nexport A=1\npip install a\nprintenv A",
+    ]
+    script = load(tmp_path, *cells)
+    subprocess.run([sys.executable, "-c", script.text], check=True)
+    assert capfd.readouterr().out.split() == ["4", "3", "$n", "{other}", "0", "1"]
+    assert script.installs.packages == ["a"]
 
 
 @pytest.mark.parametrize("line", ["!bash -c 'pip install a'", "!pip download a && ls"])

@@ -66,6 +66,8 @@ def read(folder, text):
         "--timeout 100 --retries 5 --cache-dir cache einops",
         "--default-timeout 100 einops",
         "--upgrade-strategy eager -qU einops --use-deprecated legacy-resolver",
+        "--no-cache-dir --use-pep517 einops --no-binary :all:",
+        "--no-cache-dir einops",
         "-t libs --use-feature=fast-deps einops",
         "--time 100 --system --index-strategy unsafe-best-match --no-longer-known einops",
     ],
@@ -83,6 +85,8 @@ def test_a_word_after_an_unknown_option_is_not_guessed_at(tmp_path):
 def test_a_file_may_be_joined_to_its_option(tmp_path):
     (tmp_path / "base.txt").write_text("einops==0.3.0")
     assert read(tmp_path, "-rbase.txt").packages == ["einops==0.3.0"]
+    (tmp_path / "a b.txt").write_text("# Not continued \\\nsix")
+    assert read(tmp_path, '-r "a b.txt"').packages == ["six"]
 
 
 def test_markers_are_the_probes(tmp_path):
@@ -108,7 +112,10 @@ def test_a_freeze_of_any_release_keeps_none_of_its_cuda_packages(tmp_path):
 
 def test_a_refused_line_does_not_show_its_password(tmp_path):
     with pytest.raises(UsageError) as error:
-        read(tmp_path, "a @ git+https://me:p@ssw0rd@example.invalid/a.git")
+        read(
+            tmp_path,
+            "a @ git+https://me:p@ssw0rd@example.invalid/a.git https://me:a/ssw0rd@b.invalid",
+        )
     assert "example.invalid" in str(error.value) and "ssw0rd" not in str(error.value)
 
 

@@ -88,7 +88,8 @@ class ErrorSymptom(Symptom):
             return replace(shown, words=one_line(f"the script exited 0, but showed: {line}"))
         if not errors and (other := failures.failure(seen)):
             line = f"{one_line(line, 150)}; that was printed before {failures.described(other)}"
-        hung = seen.hung_after_error or seen.timed_out_after is not None
+        is_late = seen.timed_out_after is not None and not seen.was_kept_waiting
+        hung = seen.hung_after_error or is_late
         return replace(shown, words=one_line(line) + ("; then it hung" if hung else ""))
 
     def _where_they_are_faint(self, seen: Observation, banner: str | None) -> Reading | None:
