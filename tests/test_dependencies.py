@@ -24,6 +24,7 @@ def test_the_index_client_and_the_resolver(empty):
 def test_the_conda_installer(empty):
     with empty.use(conda.python_layer("3.12")) as prefix:
         assert (prefix / "bin/python").exists()
+    assert [*empty.verify().values()] == [None]
 
 
 def test_the_hubs_client(empty):

@@ -25,6 +25,10 @@ def seal(folder: Path, sizes: Mapping[str, int]) -> None:
     listed = {name: size for name, size in sizes.items() if not _UNLISTED.search(name)}
     (folder / _SIZES).write_text(json.dumps(listed), encoding="utf-8")
     _record_hashes(folder, listed)
+
+
+def trust_as_it_is(folder: Path) -> None:
+    """For a new layer, once its installer's links to its files are gone: that touches them all."""
     (folder / _CHECKED).touch()
 
 
@@ -85,23 +89,33 @@ def _new_files(folder: Path, known: Collection[str], since: int) -> Iterator[str
             name = f"{parent}/{entry.name}".lstrip("/")
             if name in known or name in folders or name == "share":
                 continue
+            if (
+                entry.is_symlink()
+                and entry.is_dir()
+                and Path(entry).resolve().is_relative_to(folder)
+            ):
+                continue  # another name for a folder that is checked
             below = [f"{name}/{each}" for each in file_sizes(Path(entry))]
             for file in below if entry.is_dir() else [name]:
                 if not _UNLISTED.search(file) and not _MAY_APPEAR.fullmatch(file):
                     yield file
 
 
-def _record_hashes(folder: Path, names: Collection[str]) -> None:
-    """A wheel brings those of its files, which spares reading gigabytes."""
+def _record_hashes(folder: Path, sizes: Mapping[str, int]) -> None:
+    """A wheel brings those of its files, which spares reading gigabytes.
+
+    Some wheels had their metadata edited afterwards, and some write over another's file.
+    """
     recorded: dict[str, str] = {}
     for record in folder.glob("site-packages/*.dist-info/RECORD"):
         with record.open(encoding="utf-8", errors="replace", newline="") as file:
-            for name, hashed, *_ in (row for row in csv.reader(file) if row[1:]):
-                if re.fullmatch(r"sha256=[\w-]{43}", hashed):
+            for path, hashed, size in (row for row in csv.reader(file) if len(row) == 3):
+                name = f"site-packages/{path}"
+                is_sound = size == str(sizes.get(name)) and ".dist-info/" not in name
+                if is_sound and re.fullmatch(r"sha256=[\w-]{43}", hashed):
                     sha256 = base64.urlsafe_b64decode(f"{hashed[7:]}=").hex()
-                    key = f"site-packages/{name}"
-                    recorded[key] = "" if recorded.get(key, sha256) != sha256 else sha256
-    hashes = {name: recorded.get(name) or _hash(folder / name) for name in names}
+                    recorded[name] = sha256 if recorded.get(name, sha256) == sha256 else ""
+    hashes = {name: recorded.get(name) or _hash(folder / name) for name in sizes}
     write_atomically(folder / _HASHES, json.dumps(hashes))
 
 

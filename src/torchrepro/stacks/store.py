@@ -21,7 +21,7 @@ from torchrepro.errors import UnavailableError
 from torchrepro.files import clear_abandoned, file_sizes, locked, scratch_folder, write_atomically
 from torchrepro.progress import Progress
 from torchrepro.stacks.allowance import Allowance
-from torchrepro.stacks.integrity import DESCRIPTION, first_change, seal
+from torchrepro.stacks.integrity import DESCRIPTION, first_change, seal, trust_as_it_is
 from torchrepro.units import format_size, parse_size
 
 Kept = TypeVar("Kept")
@@ -214,6 +214,7 @@ class Store:
                     f"{layer.title} could not be written to the store ({error.strerror}). "
                     "Free some space with `torchrepro cache prune --all` and try again."
                 ) from None
+        trust_as_it_is(path)
         self._make_room({})  # another process may have installed meanwhile
 
     def _make_room(self, adding: Mapping[str, int]) -> None:
