@@ -46,7 +46,8 @@ def test_the_exit_code_and_the_junit_file_follow_the_verdicts(cli, check, labs, 
 
 @pytest.mark.parametrize("words", [["fixed"], ["typo", "--torch=1.4"], ["fixed", "--torch=banana"]])
 def test_a_refused_check_leaves_no_earlier_result(cli, check, words):
-    earlier = [cli.write(name, "passed") for name in ("junit.xml", "reports/runs/check.md")]
+    page = "# Known bugs on torch 1.4.0\n\n| Bug | Is it there? |\n"
+    earlier = [cli.write(name, page) for name in ("junit.xml", "reports/runs/check.md")]
     assert check(*words)["exit"] == 2
     assert not any((cli.folder / name).exists() for name in earlier)
 

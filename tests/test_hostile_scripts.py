@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from torchrepro.inside.supervisor import KEPT_BYTES
+from torchrepro.report.outputs import LEDGER
 from torchrepro.runners.container import LABEL
 
 
@@ -157,6 +158,6 @@ def test_reports_and_evidence_hold_no_local_path_and_no_library_source(cli):
     cli.probe("import os, torch\nprint(os.getcwd(), torch.__file__)\ntorch.nn.Linear(1, 1)(None)")
     for path in (cli.folder / "reports/runs").iterdir():
         text = path.read_text()
-        assert "site-packages/torch/nn/modules/linear.py" in text
+        assert "site-packages/torch/nn/modules/linear.py" in text or path.name == LEDGER
         assert str(Path.home()) not in text and "/scratch/" not in text
         assert "self.forward(" not in text

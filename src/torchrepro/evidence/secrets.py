@@ -11,7 +11,7 @@ _SECRET_NAME = re.compile(
     r"|(API|ACCESS|AUTH|PRIVATE|LICENSE|HF|HUB)_?(KEY|TOKEN)(?![A-Z])",
     re.IGNORECASE,
 )
-_OFTEN_A_SECRETS_NAME = re.compile(r"(KEY|TOKEN)_?\d*$", re.IGNORECASE)
+_OFTEN_A_SECRETS_NAME = re.compile(r"(KEY|HOOK|TOKEN)_?\d*$", re.IGNORECASE)
 _SECRET_VALUE = re.compile(
     r"://[^/]*(@|/.)|^[\da-f]{8}(-[\da-f]{4}){3}-"
     r"|(?<![^\W_])(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{16,}+(?!.*/)"
@@ -19,7 +19,7 @@ _SECRET_VALUE = re.compile(
 _ISSUED_TOKEN = re.compile(r"(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA)[\w-]{16,}")
 # Many a KEY is a dictionary's and many a TOKEN a model's, and their words mean something in errors.
 _PLAIN = re.compile(
-    r"(?i:\w*KEY\w*)=([a-z_]+\d{0,3}|\d+)(\.\w+)*|(?i:\w*TOKEN\w*)=([\d.]+|<.*>|\[.*\])"
+    r"(?i:\w*(KEY|HOOK)\w*)=([a-z_]+\d{0,3}|\d+)(\.\w+)*|(?i:\w*TOKEN\w*)=([\d.]+|<.*>|\[.*\])"
 )
 _IN_A_HEADER = re.compile(
     r"\b(?:Bearer|Basic|(?i:(?:key|token|authorization): (?:token )?)) ?([\w.~+/=-]{8,})$"

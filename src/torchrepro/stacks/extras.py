@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
+from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.files import digest, write_atomically
 from torchrepro.stacks import own_torch, uv
@@ -63,7 +64,8 @@ def choose_wheels(
     beside the user's own, and the packages in `any_date` are free of the limit. `beside` is the
     version of a torch that the user's index does not have.
     """
-    name = digest(sorted(requirements), python, str(period_end), kept, *filter(None, [beside]))
+    own = [beside, without_credentials(index)] if beside else []
+    name = digest(sorted(requirements), python, str(period_end), kept, *own)
     answer = store.root / "resolutions" / f"{name}.json"
     stopgap = answer.with_suffix(".undated.json")  # serves only when no index can be asked
     if (wheels := _read(answer)) is not None:
@@ -142,6 +144,7 @@ def _resolve(
     title = f"Resolving {', '.join(requirements)}"
     with store.scratch() as scratch, store.progress.task(title):
         wanted = [*requirements, *(own_torch.stand_in(*each, scratch) for each in present.items())]
+        wanted += own_torch.withdrawn_torchvision(beside, requirements)
         for attempt, (pins, until) in enumerate(attempts, 1):
             try:
                 found = uv.find_resolution(

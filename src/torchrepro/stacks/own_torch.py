@@ -48,6 +48,12 @@ def companion_limits(version: str) -> list[str]:
     ]
 
 
+def withdrawn_torchvision(version: str | None, requirements: Sequence[str]) -> list[str]:
+    """Those for a torch before 1.1 are all yanked, so only an exact pin gets one."""
+    is_old = version and "torchvision" in requirements and Version(version) < Version("1.1")
+    return ["torchvision==0.2.1"] if is_old else []
+
+
 def require_the_same_build(version: str, wheels: Sequence[Wheel]) -> None:
     """PyPI's torchvision fits by its version, and is compiled for another CUDA."""
     build = Version(version).local
