@@ -75,10 +75,10 @@ def oldest(session: nox.Session) -> None:
     project = nox.project.load_toml(ROOT / "pyproject.toml")["project"]
     allowed = [*project["dependencies"], *project["optional-dependencies"]["cluster"]]
     pins = [each.partition(",")[0].replace(">=", "==") for each in allowed]
-    session.install("-e", ".", *pins, "hypothesis", "nox", "pyelftools", "pytest")
+    session.install("-e", ".", *pins, "hypothesis", "nox", "pyelftools", "pytest-xdist")
     chosen = session.posargs or ["tests/unit", "tests/test_dependencies.py", _ON_A_CLUSTER]
     # Old releases warn of each other and of Python.
-    session.run("pytest", "-q", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
+    session.run("pytest", "-qn3", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
 
 
 @nox.session

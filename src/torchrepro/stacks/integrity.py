@@ -5,7 +5,7 @@ import csv
 import json
 import os
 import re
-import uuid
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +14,7 @@ from torchrepro.files import file_sizes, sha256_of, write_atomically
 
 DESCRIPTION = "layer.json"
 _SIZES, _HASHES, _CHECKED = "files.json", "hashes.json", "checked"
+_CLOCK_TICK = 10_000_000  # nanoseconds by which the dates of files may lag
 # Headers, manuals and terminal tables are most of the files, and no probe reads them.
 # Python's own library gets its bytecode later.
 _UNLISTED = re.compile(r"^share/|\.h$|^lib/python.*\.pyc$")
@@ -38,6 +39,7 @@ def first_change(folder: Path, *, thorough: bool = False) -> str | None:
     Unless `thorough`, only files whose inode has changed since the last check are read. No
     program can set that time back.
     """
+    begun = time.time_ns() - _CLOCK_TICK  # so that a change during this check is seen by the next
     try:
         json.loads((folder / DESCRIPTION).read_bytes())
         sizes: dict[str, int] = json.loads((folder / _SIZES).read_bytes())
@@ -51,7 +53,7 @@ def first_change(folder: Path, *, thorough: bool = False) -> str | None:
                 touched.append(name)
         if new := next(_new_files(folder, sizes, since), None):
             return f"{new} was added"
-        return _first_with_other_bytes(folder, sizes, touched) if touched else None
+        return _first_with_other_bytes(folder, sizes, touched, begun) if touched else None
     except FileNotFoundError as error:
         return f"{os.path.relpath(error.filename, folder)} is missing"
     except (OSError, ValueError, AttributeError, KeyError):
@@ -59,23 +61,17 @@ def first_change(folder: Path, *, thorough: bool = False) -> str | None:
 
 
 def _first_with_other_bytes(
-    folder: Path, sizes: Mapping[str, int], names: Collection[str]
+    folder: Path, sizes: Mapping[str, int], names: Collection[str], begun: int
 ) -> str | None:
     if not (folder / _HASHES).exists():
         _record_hashes(folder, sizes)
     hashes = json.loads((folder / _HASHES).read_bytes())
-    begun = folder / f".{_CHECKED}.{uuid.uuid4().hex}"  # so a change during the check is later
-    with suppress(OSError):  # the store may be read-only
-        begun.touch()
-    try:
-        if other := next((name for name in names if _hash(folder / name) != hashes[name]), None):
-            return f"{other} does not have its hash"
-        with suppress(OSError):
-            begun.replace(folder / _CHECKED)
-        return None
-    finally:
-        with suppress(OSError):
-            begun.unlink()
+    other = next((name for name in names if _hash(folder / name) != hashes[name]), None)
+    if other is None:
+        with suppress(OSError):  # the store may be read-only
+            (folder / _CHECKED).touch()
+            os.utime(folder / _CHECKED, ns=(begun, begun))
+    return other and f"{other} does not have its hash"
 
 
 def _new_files(folder: Path, known: Collection[str], since: int) -> Iterator[str]:
