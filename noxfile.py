@@ -78,7 +78,7 @@ def oldest(session: nox.Session) -> None:
     session.install("-e", ".", *pins, "hypothesis", "nox", "pyelftools", "pytest-xdist")
     chosen = session.posargs or ["tests/unit", "tests/test_dependencies.py", _ON_A_CLUSTER]
     # Old releases warn of each other and of Python.
-    session.run("pytest", "-qn3", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
+    session.run("pytest", "-n3", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
 
 
 @nox.session
