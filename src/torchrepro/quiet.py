@@ -10,10 +10,10 @@ PARSED = "<parsed by torchrepro>"  # the file name for code that we only read
 
 
 @contextmanager
-def ignoring_warnings(module: str = "", category: type[Warning] = Warning) -> Iterator[None]:
+def ignoring_warnings(module: str) -> Iterator[None]:
     """`catch_warnings` restores all filters, and so may keep another thread's for good."""
     filters: Any = warnings.filters
-    filters.insert(0, entry := ("ignore", None, category, re.compile(module), 0))
+    filters.insert(0, entry := ("ignore", None, Warning, re.compile(module), 0))
     try:
         yield
     finally:

@@ -15,7 +15,7 @@ _CONTROL = re.compile(
 def decoded(data: bytes, name: object) -> str:
     """UTF-8, UTF-16 or UTF-32. Any other encoding would be a guess, and may change a script."""
     try:
-        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
+        return with_plain_newlines(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UsageError(
@@ -24,9 +24,13 @@ def decoded(data: bytes, name: object) -> str:
         ) from None
 
 
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def printable(text: str) -> str:
     """Without escape sequences, and with other control characters replaced."""
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = with_plain_newlines(_ESCAPE_SEQUENCE.sub("", text))
     return _CONTROL.sub("\ufffd", text)
 
 

@@ -14,8 +14,8 @@ from torchrepro import __version__
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.issues.origin import SIZE_LIMIT, IssueText
 from torchrepro.progress import Progress
-from torchrepro.stacks.network import ca_bundle, proxies
-from torchrepro.text import one_line
+from torchrepro.stacks.network import for_requests
+from torchrepro.text import one_line, with_plain_newlines
 
 if TYPE_CHECKING:
     import requests
@@ -66,7 +66,7 @@ class GitHub:
             route = f"comments/{comment}"
         fields = self._get(f"{api}/repos/{owner}/{repository}/issues/{route}", token, page)
         title, body = (str(fields.get(key) or "") for key in ("title", "body"))
-        body = body.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+        body = with_plain_newlines(body).replace("\0", "")
         date = None
         with suppress(ValueError):
             date = datetime.date.fromisoformat(str(fields.get("created_at"))[:10])
@@ -140,8 +140,7 @@ def _ask(address: str, token: str) -> _Answer:
             timeout=_SECONDS_TO_ANSWER,
             allow_redirects=False,
             stream=True,
-            verify=ca_bundle() or True,
-            proxies=proxies(),
+            **for_requests(),
         ) as response:
             for chunk in response.iter_content(65_536):
                 if len(data := data + chunk) > _ANSWER_LIMIT:

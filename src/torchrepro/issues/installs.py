@@ -8,13 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UsageError
 from torchrepro.issues.issue import FOLLOWS_TORCH
 from torchrepro.reproducers.pip_options import options_and_packages
-from torchrepro.reproducers.requirements import Requirements
+from torchrepro.reproducers.requirements import Requirements, package_name
 from torchrepro.source.needs import PACKAGES
 
 _MOST_PACKAGES = 20
@@ -63,7 +62,7 @@ def packages_for(
             wanted.add(word)
         except UsageError:
             result.leave_out(word, "only an index's wheels are")
-    named = {_name(each): each for each in wanted.packages}
+    named = {package_name(each): each for each in wanted.packages}
     found = {}
     for name, text in named.items():
         if is_used(name):
@@ -117,7 +116,3 @@ def _as_listed(name: str, version: str) -> dict[str, str]:
     with suppress(UsageError):
         own.add(f"{name}=={version}" if re.fullmatch(r"[\d.]+(\.post\d+)?", version) else name)
     return dict.fromkeys([name], own.packages[0]) if own.packages else {}
-
-
-def _name(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)

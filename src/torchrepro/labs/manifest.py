@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from torchrepro.errors import UsageError, suggest
 from torchrepro.evidence.records import AddressOrder
 from torchrepro.gpus.modes import MAX_GPUS
+from torchrepro.text import with_plain_newlines
 from torchrepro.verdicts.judge import Verdict
 from torchrepro.verdicts.symptoms import SymptomName
 
@@ -124,10 +125,8 @@ def parse_manifest(data: bytes, where: str) -> Manifest:
     if len(data) > SIZE_LIMIT:
         raise UsageError(f"{where} is over {SIZE_LIMIT // 1000} kB. Move code into scripts.")
     # The format has always taken Windows' own encoding too.
-    text = (
-        UnicodeDammit(data or b" ", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    )
-    text = re.sub(r"\r\n?", "\n", text)
+    read = UnicodeDammit(data or b" ", user_encodings=["utf-8", "windows-1252"])
+    text = with_plain_newlines(read.unicode_markup or "")
     try:
         table = tomllib.loads(text, parse_float=_Unquoted)
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -216,11 +216,12 @@ class Prober:
         runner, memory, container = self.runner, None, None
         if isinstance(runner, ContainerRunner):
             image = stack.image or runner.image
-            memory = runner.memory if runner.enforces_limits else None
+            if runner.enforces_limits:
+                memory = runner.memory
+            else:
+                self.say_once(WITHOUT_LIMITS)
             through = runner.card_method(gpus.card_ids)
             container = Container(image=image, image_id=runner.id_of(image), cards_through=through)
-        if isinstance(runner, ContainerRunner) and not runner.enforces_limits:
-            self.say_once(WITHOUT_LIMITS)
         return Probe(
             request.script,
             stack.info,

@@ -33,6 +33,7 @@ def page(
     sources = _sources_that_ran(request.script, records)
     script, command = request.script, command.without_its_report(request)
     files = {command.place_of(name, script.name): text for name, text in sources.items()}
+    masked = {name: script.without_secrets(text) for name, text in files.items()}
     others = [command.place_of(name, script.name) for name in script.files if name not in sources]
     return fitted(
         template,
@@ -45,8 +46,8 @@ def page(
         places=request.signature.places,
         ignore_values=request.ignore_values,
         limits=setups.limits(records),
-        sources={name: script.without_secrets(text) for name, text in files.items()},
-        has_secrets=any(script.without_secrets(text) != text for text in files.values()),
+        sources=masked,
+        has_secrets=masked != files,
         lists=command.files,
         other_files=others,
         report_file=command.target if command.needs_a_report else None,

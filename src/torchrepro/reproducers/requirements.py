@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UsageError
 from torchrepro.reproducers.pip_options import options_and_packages
+from torchrepro.text import with_plain_newlines
 
 SIZE_LIMIT = 1_000_000
 _MOST_FILES = 100
@@ -56,7 +57,7 @@ class Requirements:
         # What is not ASCII is a comment or a pasted space, so its encoding does not matter.
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data), errors="replace")
-        text = re.sub(r"(?m)^[ \t]*#.*", "", re.sub(r"\r\n?", "\n", text))
+        text = re.sub(r"(?m)^[ \t]*#.*", "", with_plain_newlines(text))
         text = re.sub(r"\\\n|[\xa0\ufffd]", " ", text)
         if re.search(r"(?m)^(dependencies:|[\w.-]+=[^=\s]+=\S+$)", text):
             raise UsageError(
@@ -89,7 +90,7 @@ class Requirements:
     def remove(self, names: Sequence[str]) -> None:
         """What a later line installs is added again."""
         gone = {canonicalize_name(re.split(r"[^\w.-]", name)[0]) for name in names}
-        self.packages = [each for each in self.packages if _name(each) not in gone]
+        self.packages = [each for each in self.packages if package_name(each) not in gone]
         self.torch_pins = [] if "torch" in gone else self.torch_pins
 
     def as_text(self) -> str:
@@ -98,10 +99,12 @@ class Requirements:
 
     def for_another_torch(self) -> tuple[list[str], list[str]]:
         """The packages without the pins that fit only their own torch, and a caution for those."""
-        tied = [each for each in self.packages if _BUILT_FOR_ONE_TORCH.fullmatch(_name(each))]
+        tied = [
+            each for each in self.packages if _BUILT_FOR_ONE_TORCH.fullmatch(package_name(each))
+        ]
         pinned = [each for each in tied if Requirement(each).specifier]
         said = f"{', '.join(pinned)} fits one torch, so each release gets the version of its time."
-        loose = [_name(each) if each in tied else each for each in self.packages]
+        loose = [package_name(each) if each in tied else each for each in self.packages]
         return loose, [said] if pinned else []
 
     def add(self, text: str) -> None:
@@ -111,7 +114,7 @@ class Requirements:
             raise UsageError(
                 f"{text!r} cannot be had. Write a package's name or pin, like transformers==4.1.1."
             ) from None
-        name = _name(text)
+        name = package_name(text)
         if requirement.url and requirement.url.startswith("file:"):  # as pip freezes conda's
             self._caution(f"{name} is pinned to a file on another machine, and is taken by name.")
             requirement.url = None
@@ -150,5 +153,5 @@ def holds_for(requirement: Requirement, python: str) -> bool:
         ) from None
 
 
-def _name(requirement: str) -> str:
+def package_name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)

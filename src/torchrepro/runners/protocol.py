@@ -30,9 +30,7 @@ class Job:
     cards: Sequence[str] = ()  # UUIDs of the real GPUs to hand over
     image: str | None = None  # to run in, in place of the runner's own
     ends_after_one_line: bool = False  # so that line is all there is to wait for
-    writable: Path | None = (
-        None  # the one of `mounts` that is not read-only; never for a user's code
-    )
+    writable: Path | None = None  # one of `mounts`; never for a user's code
 
 
 class Workplace(Protocol):

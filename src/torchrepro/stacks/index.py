@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError
 from torchrepro.quiet import ignoring_warnings
-from torchrepro.stacks.network import ca_bundle, index_url, proxies
+from torchrepro.stacks.network import for_requests, index_url
 
 if TYPE_CHECKING:
     import pypi_simple
@@ -41,8 +41,7 @@ def fetch(url: str, headers: dict[str, str] | None = None) -> Iterator["requests
             headers=headers,
             stream=True,
             timeout=(5, 60),
-            verify=ca_bundle() or True,
-            proxies=proxies(),
+            **for_requests(),
         ) as response:
             response.raise_for_status()
             yield response
@@ -69,8 +68,7 @@ def size_at(url: str, indexes: Sequence[str]) -> int:
             parts._replace(netloc=own).geturl(),
             allow_redirects=True,
             timeout=(5, 60),
-            verify=ca_bundle() or True,
-            proxies=proxies(),
+            **for_requests(),
         )
         return int(answer.headers.get("Content-Length", 0)) if answer.ok else 0
     return 0
@@ -83,9 +81,8 @@ def list_files(package: str, index: str | None = None) -> list[IndexFile]:
     url = f"{(index or index_url()).rstrip('/')}/{canonicalize_name(package)}/"
     with fetch(url, {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}) as response:
         try:
-            with ignoring_warnings(
-                "pypi_simple|bs4|html|torchrepro"
-            ):  # of minor versions and odd markup
+            # They are of minor versions and odd markup.
+            with ignoring_warnings("pypi_simple|bs4|html|torchrepro"):
                 files = _files_in(response, package)
         except (ValueError, TypeError, KeyError, pypi_simple.UnsupportedRepoVersionError) as error:
             raise UnavailableError(

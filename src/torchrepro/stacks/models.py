@@ -79,7 +79,8 @@ def _ask_the_hub(
     model: Model, call: str, arguments: list[object], on_tick: Callable[[], None]
 ) -> str:
     env = network_environment() | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-    env |= dict.fromkeys(["REQUESTS_CA_BUNDLE"], bundle) if (bundle := ca_bundle()) else {}
+    if bundle := ca_bundle():
+        env["REQUESTS_CA_BUNDLE"] = bundle
     given = json.dumps([model.name, *arguments])
     done = run_helper(
         [sys.executable, "-P", hub_client.__file__, call, given], env=env, on_tick=on_tick

@@ -109,6 +109,11 @@ def proxies() -> dict[str, str]:
     return {scheme: proxy for scheme, proxy in named.items() if proxy}
 
 
+def for_requests() -> dict[str, Any]:
+    """The certificates and the proxy, as keywords of that library's calls."""
+    return {"verify": ca_bundle() or True, "proxies": proxies()}
+
+
 def network_environment() -> dict[str, str]:
     """Our environment, with pip's settings added under the names that uv and rattler read."""
     links = [_absolute(link) for link in _pip_list("find-links")]
