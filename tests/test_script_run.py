@@ -166,6 +166,7 @@ def test_no_secret_reaches_the_answer_the_evidence_or_a_page(cli):
     [
         ("1.4.0", "--local-rank", "rank 1 failed"),
         ("2.4.0", "--local_rank", "rank 1 failed"),
+        ("2.4.0", "--local_rank", "unrecognized arguments"),
         ("2.4.0", "--local_rank", "unrecognized arguments: --local-rank"),
     ],
 )
@@ -179,3 +180,16 @@ def test_a_rank_is_told_its_number_as_its_script_spells_it(cli, torch, option, w
     """
     flags = (f"--torch={torch}", "--runner=local", "--nproc-per-node=2", f"--match={words}")
     assert cli.json("run", cli.write("script.py", text), *flags)["verdict"] == "reproduced"
+
+
+@pytest.mark.torch_2
+def test_a_script_that_names_its_launcher_is_not_cleared_by_our_respelling(cli):
+    text = """
+        # python -m torch.distributed.launch --nproc_per_node=1 script.py
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--local_rank")
+        parser.parse_args()
+    """
+    result = cli.json("run", cli.write("script.py", text), "--torch=2.4.0", "--runner=local")
+    assert result["verdict"] == "inconclusive"

@@ -1,7 +1,6 @@
 """From requests to results: planning probes, reusing their evidence, and judging it."""
 
 import math
-import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -237,7 +236,7 @@ class Prober:
             toolchain=toolchain_for(request.script, stack, runner.name),
             witnessed=not watch.takes_turns(request.script.env),
             alone=request.is_timed,
-            respells_rank=not re.search("local.{1,2}rank", " ".join(request.signature.patterns)),
+            respells_rank=request.may_respell_the_rank,
         )
 
     def _quickest(self, request: Request, planned: Probe, record: Record) -> Record:

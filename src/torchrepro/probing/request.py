@@ -1,5 +1,6 @@
 """What is wanted of a run, before this machine has said how it can be had."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -39,6 +40,13 @@ class Request:
         """Its time may decide the verdict, as it may until a comparison has found the symptom."""
         by_time = self.symptom.name in ("time", "hang") or not self.symptom.is_specific
         return by_time and VARIABLE in self.script.env
+
+    @property
+    def may_respell_the_rank(self) -> bool:
+        """Not where the launcher's own spelling of --local_rank could be the bug."""
+        if words := " ".join(self.signature.patterns):
+            return not re.search("local.{1,2}rank|unrecognized", words)
+        return "torch.distributed.launch" not in self.script.text  # so the launcher is our choice
 
     def on(self, stack: StackSpec) -> "Request":
         return replace(self, stack=stack)

@@ -93,7 +93,7 @@ def runnable(
         if not invocation.processes:
             inferred["launcher"] = f"torch's launcher, with {count_of(processes, 'rank')}"
         if launch.by_argument and takes_its_rank_as_an_argument(code):
-            inferred["rank"] = "--local_rank, spelled as the script takes it"
+            inferred["rank"] = "--local_rank as the script spells it, unless that may be the bug"
     return Reproducer(
         name,
         args,
