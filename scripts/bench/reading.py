@@ -48,7 +48,7 @@ def reading(before: str, repeated: str, after: str, size: int) -> None:
     text = before + repeated * (size // len(repeated)) + after
     text = text.replace("zeros(3)", f"zeros({next(_unseen)})")
     with suppress(UsageError):
-        reproducer_of(understand(IssueText("report", text)), Invocation())
+        reproducer_of(understand(IssueText("report", text)).candidates[0], Invocation())
 
 
 def redacting(probe: Probe, repeated: str, size: int) -> None:

@@ -13,7 +13,7 @@ from torchrepro.reproducers.requirements import Requirements
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import Where, declared, flag_name, listed
 
-_NAME_A_PATH = ("include", "mount", "wheel", "wheels", "requirements", "good")
+_NAME_A_PATH = ("include", "mount", "wheel", "wheels", "requirements", "good", "script")
 
 
 def as_command(

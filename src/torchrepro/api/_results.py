@@ -44,6 +44,10 @@ class RunResult(Answer):
     reused: bool = False
     runs: int = 0
     reproduced: int = 0  # of those runs
+    # Only for a bug report.
+    understood: Mapping[str, str] = field(default_factory=dict)
+    question: str | None = None  # to its author, which would settle an inconclusive one
+    draft: Path | None = None  # its best script, to finish and give with --script
 
 
 @dataclass(frozen=True)
@@ -150,6 +154,8 @@ class TriageResult(Answer):
     explanations: tuple[ExplainResult, ...] = ()
     script: str | None = None  # the smallest
     not_reached: Mapping[str, str] = field(default_factory=dict)  # by step, why
+    question: str | None = None  # to its author, which would settle an inconclusive one
+    draft: Path | None = None  # its best script, to finish and give with --script
 
 
 @dataclass(frozen=True, kw_only=True)

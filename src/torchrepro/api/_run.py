@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
 
+from torchrepro.api._issue_reading import with_the_reading
 from torchrepro.api._lab import run_lab
 from torchrepro.api._results import LabResult, RunResult, unanswered
 from torchrepro.api._run_result import how_measured, run_result
@@ -62,8 +63,12 @@ def _check_flags(work: Work) -> None:
 
 
 def _run(work: Work) -> RunResult:
+    found = diagnose(work.prober, work.case)
+    return with_the_reading(work, found, _with_its_page(work, found))
+
+
+def _with_its_page(work: Work, found: Diagnosis) -> RunResult:
     case, outputs = work.case, work.outputs()
-    found = diagnose(work.prober, case)
     result = replace(run_result(case, found), cautions=found.remarks)
     lines = [*_hints(case, found), *found.remarks]
     if found.record is None:

@@ -30,7 +30,11 @@ def refuse_to_leave_the_container(flags: Settings) -> None:
 
 
 def case_for(target: Where | Issue, flags: Settings, progress: Progress) -> tuple[Case, Lab | None]:
-    lab = None if isinstance(target, Issue) or is_issue(target) else find_lab(str(target))
+    is_a_report = isinstance(target, Issue) or is_issue(target)
+    if not is_a_report and (flags.script or flags.date):
+        flag = "--script" if flags.script else "--date"
+        raise UsageError(f"{flag} goes with a bug report: a .md or .json file, or a URL. Drop it.")
+    lab = None if is_a_report else find_lab(str(target))
     if lab:
         if flags.args:
             raise UsageError("A lab takes no arguments for its script. Set `args` in lab.toml.")
@@ -55,11 +59,15 @@ def _of_a_users_code(target: Where | Issue, flags: Settings, progress: Progress)
         listed = read_requirements(flags, script.installs)
         return case_of(file_of(target).stem, script, {"flags": flags}, listed)
     refuse_to_leave_the_container(flags)
-    issue = target if isinstance(target, Issue) else read_bug_report(target, progress)
-    progress.note(understood.as_a_note(issue))
-    script = reproducer_of(issue, invocation)
-    layers: Layers = {"issue": from_issue(issue, script, flags), "flags": flags}
-    return replace(case_of(issue.name, script, layers, read_requirements(flags)), issue=issue)
+    if not isinstance(target, Issue):
+        target = read_bug_report(target, progress, flags.script, flags.date)
+    progress.note(understood.as_a_note(target))
+    cases = []
+    for candidate in target.candidates:
+        script = reproducer_of(candidate, invocation)
+        layers: Layers = {"issue": from_issue(target, candidate, script, flags), "flags": flags}
+        cases.append(case_of(target.name, script, layers, read_requirements(flags)))
+    return replace(cases[0], issue=target, requests=tuple(each.request for each in cases))
 
 
 def _surprises(case: Case, lab: Lab | None) -> Iterator[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack, overload
 
 from torchrepro.api import _bisect, _explain, _shrink
+from torchrepro.api._issue_reading import with_the_reading
 from torchrepro.api._keywords import check_keywords
 from torchrepro.api._repeating import as_command
 from torchrepro.api._results import Edge, TriageResult, TriageSummary, kind_of, unanswered
@@ -16,7 +17,7 @@ from torchrepro.issues.issue import Issue
 from torchrepro.issues.reproducer import read_bug_report
 from torchrepro.probing.executors.executor import NotWantedError
 from torchrepro.progress import Listener, Progress, progress_for
-from torchrepro.report import triage_report, understood
+from torchrepro.report import triage_report
 from torchrepro.report.outputs import Outputs
 from torchrepro.settings.flags import from_flags
 from torchrepro.settings.options import TriageOptions, Where
@@ -45,6 +46,9 @@ def triage(
     refuse_to_leave_the_container(flags)
     releases_between(flags.first, flags.last)
 
+    def read(target: Where) -> Issue:
+        return read_bug_report(target, listener, flags.script, flags.date)
+
     def work_on(target: Where, issue: Issue, progress: Progress) -> Work:
         case, _ = case_for(issue, flags, progress)
         command = as_command("triage", TriageOptions, target, options, case, is_a_lab=False)
@@ -52,12 +56,14 @@ def triage(
 
     if isinstance(reports, str | Path):
         try:
-            return _answer(work_on(reports, read_bug_report(reports, listener), listener))
+            return _answer(work_on(reports, read(reports), listener))
         except UnavailableError as error:
             return _failed(str(reports), error)
     if not reports:
         raise UsageError("There is no report to triage. Give a file or an issue's URL.")
-    results = _several([*dict.fromkeys(map(str, reports))], work_on, flags.jobs, listener)
+    if len({*map(str, reports)}) > 1 and flags.script:
+        raise UsageError("--script is the script of one report. Give one report with it.")
+    results = _several([*dict.fromkeys(map(str, reports))], read, work_on, flags.jobs, listener)
     sources = "\n".join(sorted(map(str, reports)))
     return _summary(
         results, Outputs(out_folder(flags.out), "triage", sources, marks=[_TABLE_HEADING])
@@ -66,6 +72,7 @@ def triage(
 
 def _several(
     targets: Sequence[str],
+    read: Callable[[str], Issue],
     work_on: Callable[[str, Issue, Progress], Work],
     jobs: int | None,
     progress: Progress,
@@ -75,7 +82,7 @@ def _several(
     results: dict[str, TriageResult] = {}
     for target in targets:
         try:
-            issue = read_bug_report(target, progress)
+            issue = read(target)
             name = _untaken(issue.name, [each.case.name for each in works.values()])
             works[target] = work_on(target, replace(issue, name=name), progress.about(name))
         except Exception as error:
@@ -114,7 +121,7 @@ def _triage(work: Work) -> TriageResult:
     outputs.remove(_UNFINISHED)
     if not found.shrunk and outputs.read(_shrink.SHRUNK) in earlier:  # it was that comment's
         outputs.remove(_shrink.SHRUNK)
-    return _result_of(work, found, path)
+    return with_the_reading(work, found.diagnosis, _result_of(work, found, path))
 
 
 def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
@@ -137,7 +144,6 @@ def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
         cautions=tuple(cautions),
         report=comment,
         source=found.issue.source,
-        understood=understood.understood(found.issue),
         verdict=verdict,
         torch=record.setup.stack.torch if record else diagnosis.request.stack.title,
         gpu=record.setup.gpu.mode if record else None,

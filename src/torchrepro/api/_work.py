@@ -98,7 +98,7 @@ class Work:
 
     def _completed(self, result: AnyAnswer) -> AnyAnswer:
         cautions = (*self.case.settings.cautions, *result.cautions)
-        inferred = inferred_in_words(self.case.request.script)
+        inferred = result.inferred or inferred_in_words(self.case.request.script)
         runner = result.runner or self.prober.runner.name
         return replace(result, cautions=cautions, inferred=inferred, runner=runner)
 
@@ -111,18 +111,17 @@ class Work:
         """The CPU can show a bug, but cannot clear one that the GPU may have."""
         case, request = self.case, self.case.request
         are_optional = request.gpus.inferred and request.script.needs.can_do_without_gpus
-        if self.lab or case.settings.gpu or not are_optional or doubt not in DUE_TO_THE_GPU_MODE:
+        is_a_script = not (self.lab or case.issue)  # a bug report's own search tries the CPU
+        if case.settings.gpu or not (is_a_script and are_optional and doubt in DUE_TO_THE_GPU_MODE):
             return None
         say = self.progress.note
         say("Virtual GPUs gave no verdict. The script also runs on the CPU; trying that.")
-        noted = {name: words for name, words in request.script.inferred.items() if name != "gpus"}
-        gpus = replace(request.gpus, count=0, declined=True, inferred=False)
         caution = "Virtual GPUs gave no verdict, so this is the script's CPU path."
         on_the_cpu = replace(
             case,
             name=f"{case.name}-cpu",  # so that the other report stays
             settings=replace(case.settings, cautions=(*case.settings.cautions, caution)),
-            request=replace(request, script=replace(request.script, inferred=noted), gpus=gpus),
+            request=request.without_gpus(),
         )
         work = replace(self, case=on_the_cpu)
         with suppress(UsageError, UnavailableError):

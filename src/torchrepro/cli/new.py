@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrepro.issues.issue import Issue, is_issue
-from torchrepro.issues.reproducer import reproducer_of
+from torchrepro.issues.reproducer import only_script, reproducer_of
 from torchrepro.issues.understanding import read_issue
 from torchrepro.labs.lab import OWN_LABS
 from torchrepro.labs.scaffold import create_lab
@@ -40,7 +40,7 @@ def new_lab(
     issue, test = read_issue(source, progress) if is_issue(source) else None, ""
     if issue:
         progress.note(understood.as_a_note(issue))
-        script = reproducer_of(issue, invocation)
+        script = reproducer_of(only_script(issue), invocation)
     else:
         script = load_reproducer(Path(source), invocation)
         test = str(Path(source)).removeprefix(str(file_of(source))).removeprefix("::")
@@ -79,7 +79,9 @@ def _for_a_lab(issue: Issue, script: Reproducer, stated: Settings, progress: Pro
         named = issue.versions.torch or "no release"
         progress.note(f"The report names {named}, and the lab gets {release.version}.")
     own = replace(
-        from_issue(issue, script, stated), python=python_for(script, release), cautions=()
+        from_issue(issue, only_script(issue), script, stated),
+        python=python_for(script, release),
+        cautions=(),
     )
     if stated.match or issue.complaint:
         return replace(own, match=issue.complaint.patterns if issue.complaint else None)

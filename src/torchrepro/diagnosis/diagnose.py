@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from torchrepro.diagnosis.comparison import by_comparing
 from torchrepro.diagnosis.diagnosis import Diagnosis
-from torchrepro.diagnosis.issue_releases import by_issue
+from torchrepro.diagnosis.issue.verdict import by_issue
 from torchrepro.diagnosis.one_side import by_its_failure, by_running
 from torchrepro.probing.prober import Prober
 from torchrepro.settings.case import Case

@@ -5,11 +5,21 @@ from dataclasses import dataclass, field, replace
 
 from torchrepro.diagnosis.sides import RunSource, Side
 from torchrepro.evidence.records import Record
+from torchrepro.issues.issue import Candidate
 from torchrepro.probing.prober import Result
 from torchrepro.probing.request import Request
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.doubts import Doubt, DoubtKind, NoVerdictError
 from torchrepro.verdicts.judge import Judgement, Verdict, undecided
+
+
+@dataclass(frozen=True)
+class ReadingOfIssue:
+    """What came of a bug report's text."""
+
+    candidate: Candidate  # the script that the verdict is about
+    matched: str = ""  # the report's words that its run showed
+    question: str = ""  # to its author, when there is no verdict
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Diagnosis:
     was_compared: bool = False  # with a good side, or with a limit of time
     good: Side | None = None
     samples: Mapping[str, Sequence[Record]] = field(default_factory=dict)  # by side, to plot
+    reading: ReadingOfIssue | None = None
 
     @staticmethod
     def of_runs(source: RunSource, request: Request, runs: Sequence[Result]) -> "Diagnosis":

@@ -1,20 +1,18 @@
-"""Choosing the blocks that reproduce the bug, and joining them into one script."""
+"""Which of a report's blocks are steps of one script, and joining them."""
 
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from textwrap import indent
 
 from torchrepro.issues import phrases
 from torchrepro.issues.passages import Passage
 from torchrepro.issues.snippets import Snippet
-from torchrepro.source.idleness import why_nothing_runs
 from torchrepro.source.names import (
     USUAL_IMPORTS,
     defined_at_the_top,
-    imports_for,
     undefined_names,
     used_names,
 )
@@ -23,7 +21,6 @@ from torchrepro.source.syntax import tree_of
 
 _FILE_NAME = re.compile(r"\b(\w+)\.py\b")
 _OWN_RANK = re.compile(r"init_process_group\([^)]*\brank ?= ?(\d)\b")
-_TO_REPRODUCE = re.compile(r"repro|minimal|minified|\bm[wr]e\b|code (example|sample)", re.I)
 _AN_ASIDE = re.compile(r"addition|context|cause|analysis|environment|version|expected", re.I)
 _LIBRARY_SOURCE = re.compile(r"\btorch/\S+\.py|source code|generated (code|kernel)|the graph", re.I)
 
@@ -33,6 +30,7 @@ class Piece:
     position: int  # among the passages
     passage: Passage
     snippet: Snippet
+    number: int = 0  # among the blocks of its post
 
     @cached_property
     def code(self) -> str:
@@ -60,6 +58,15 @@ class Piece:
         places = [phrases.last_words(self.passage), opening if opening.startswith("#") else ""]
         return {*_FILE_NAME.findall(" ".join(places))}
 
+    @property
+    def only_prepares(self) -> bool:
+        declares = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
+        return all(isinstance(node, declares) for node in self.body)
+
+    @property
+    def is_an_aside(self) -> bool:
+        return bool(_AN_ASIDE.search(self.passage.heading))
+
     @cached_property
     def objection(self) -> str:
         """Why it may be no part of the bug's script."""
@@ -76,51 +83,7 @@ class Piece:
         return ""
 
 
-@dataclass(frozen=True)
-class Assembly:
-    code: str
-    pieces: Sequence[Piece]
-    modules: dict[str, str] = field(default_factory=dict)  # other files, by name
-    supplied: Sequence[str] = ()  # lines that the report left out
-    left_out: Sequence[str] = ()  # for each other block of code, why
-
-    @property
-    def undefined(self) -> list[str]:
-        has_a_star = re.search(r"import +\*|\bexec\(|globals\(\)", self.code)
-        return [] if has_a_star else undefined_names(self.code, at_the_top=True)
-
-
-def assemble(blocks: Sequence[Piece], quoted: str) -> Assembly | None:
-    """`quoted` is all that the report pasted as output, where a traceback quotes the script."""
-    pieces = [each for each in blocks if each.code or each.snippet.broken]
-    imported = set[str]().union(*(each.modules for each in pieces)) - USUAL_IMPORTS.keys()
-    modules = {
-        f"{name}.py": each for each in pieces for name in each.file_names & imported - each.modules
-    }
-    pieces = [each for each in pieces if each not in modules.values()]
-    if not pieces:
-        return None
-    lines = {line.strip(" ->0123456789") for line in quoted.split("\n")}
-    chosen = max(_chains(pieces), key=lambda chain: _promise(chain, pieces, lines))
-    code = _completed(chosen, pieces)
-    if ranks := _one_for_each_rank(pieces):
-        chosen, code = ranks, _launching(ranks)
-    supplied = imports_for(undefined_names(code))
-    if "torch" not in code and not modules and not any("torch" in line for line in supplied):
-        supplied = supplied if references(code.encode()).modules else ["import torch", *supplied]
-    return Assembly(
-        _with_imports(code, supplied),
-        chosen,
-        {
-            name: _with_imports(each.code, imports_for(undefined_names(each.code)))
-            for name, each in modules.items()
-        },
-        supplied,
-        [each.objection or "another example" for each in pieces if each not in chosen],
-    )
-
-
-def _one_for_each_rank(pieces: Sequence[Piece]) -> list[Piece]:
+def one_for_each_rank(pieces: Sequence[Piece]) -> list[Piece]:
     """Blocks that are meant to be started side by side, each with its rank written out."""
     found = [(each, _OWN_RANK.findall(each.code)) for each in pieces if not each.objection]
     ranks = [(each, int(rank[0])) for each, rank in found if len(rank) == 1]
@@ -128,19 +91,19 @@ def _one_for_each_rank(pieces: Sequence[Piece]) -> list[Piece]:
     return [each for each, _ in ranks] if is_a_group else []
 
 
-def _launching(ranks: Sequence[Piece]) -> str:
+def launching(ranks: Sequence[Piece]) -> str:
     parts = [f"# torchrun --nproc_per_node={len(ranks)} bug.py\nimport os"]
     for rank, piece in enumerate(ranks):
         parts.append(f'if os.environ["RANK"] == "{rank}":\n{indent(piece.code, "    ")}')
     return "\n\n".join(parts)
 
 
-def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
-    """Runs of blocks that are steps of one script. A block with an objection stands alone."""
+def chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """Runs of blocks that are steps of one script. A doubtful block stands alone."""
     chains: list[list[Piece]] = []
     steps: list[Piece] = []
     for piece in pieces:
-        if piece.objection:
+        if piece.objection or piece.snippet.broken:
             chains.append([piece])
         elif steps and _goes_on(steps, piece):
             steps.append(piece)
@@ -151,11 +114,13 @@ def _chains(pieces: Sequence[Piece]) -> list[list[Piece]]:
 
 def _goes_on(steps: Sequence[Piece], piece: Piece) -> bool:
     defined = set[str]().union(*(each.defines for each in steps))
-    is_unfinished = all(_only_prepares(each.code) for each in steps)
+    is_unfinished = all(each.only_prepares for each in steps)
+    if len({(each.passage.post, each.passage.is_block) for each in (steps[-1], piece)}) > 1:
+        return False
     if any(re.search(r"Error\b", each.snippet.output) for each in steps):
         return False  # the script has ended there
     if piece.lacks:
-        is_an_aside = _AN_ASIDE.search(piece.passage.heading) and not is_unfinished
+        is_an_aside = piece.is_an_aside and not is_unfinished
         is_elsewhere = piece.passage.heading != steps[-1].passage.heading
         # What the steps lack themselves does not set a later block apart from them.
         return piece.lacks <= defined.union(*(each.lacks for each in steps)) and not (
@@ -170,36 +135,9 @@ def _goes_on(steps: Sequence[Piece], piece: Piece) -> bool:
     return not own and (is_unfinished or is_a_step)
 
 
-def _only_prepares(code: str) -> bool:
-    body = tree_of(code).body
-    declares = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
-    return all(isinstance(node, declares) for node in body)
-
-
-def _promise(chain: Sequence[Piece], pieces: Sequence[Piece], quoted: set[str]) -> float:
-    """How likely a chain is to be the bug's script. Of equals, the first wins."""
-    code, first = _completed(chain, pieces), chain[0]
-    lacking = {*undefined_names(code, at_the_top=True)} - USUAL_IMPORTS.keys()
-    own_lines = {line.strip() for line in code.split("\n") if len(line.strip()) > 8}
-    words = [phrases.last_words(each.passage) for each in chain]
-    idle = why_nothing_runs(code.encode()) and "def test" not in code
-    signs = [
-        (-20, lacking or any(each.snippet.broken for each in chain)),
-        (-10, idle or (_only_prepares(code) and "test" not in code.lower())),
-        (-8, first.objection),
-        (-2, _AN_ASIDE.search(first.passage.heading)),
-        (2, any(map(_TO_REPRODUCE.search, [first.passage.heading, *words]))),
-        (2, any(phrases.stance(each) < 0 for each in words)),
-        (3, any(re.search(r"Error\b|core dumped", each.snippet.output) for each in chain)),
-        (min(len(own_lines & quoted), 3), True),
-        (1, "torch" in first.modules),
-    ]
-    return sum(weight for weight, holds in signs if holds)
-
-
-def _completed(chain: Sequence[Piece], pieces: Sequence[Piece]) -> str:
+def completed(code: str, chain: Sequence[Piece], pieces: Sequence[Piece]) -> str:
     """With the statements of other blocks that define what it lacks, from the nearest first."""
-    code = "\n".join(each.code for each in chain)
+    pieces = [each for each in pieces if each.passage.is_block or not chain[0].passage.is_block]
     earlier = [each for each in reversed(pieces) if each.position < chain[0].position]
     later = [each for each in pieces if each.position > chain[0].position and each not in chain]
     lacking = {*undefined_names(code)}
@@ -222,11 +160,3 @@ def _defining(piece: Piece, names: set[str]) -> str:
             first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
             kept.insert(0, "\n".join(lines[first - 1 : node.end_lineno]))
     return "\n".join(dict.fromkeys(kept)) + "\n"
-
-
-def _with_imports(code: str, lines: Sequence[str]) -> str:
-    if not lines:
-        return code
-    future = [line for line in code.split("\n") if line.startswith("from __future__")]
-    rest = [line for line in code.split("\n") if line not in future]
-    return "\n".join([*future, *lines, "", *rest])

@@ -1,13 +1,14 @@
-"""What a report says went wrong: an error, a crash, a warning or a hang."""
+"""What a report says went wrong: an error that it quotes, a crash, or a silent symptom."""
 
 import re
 import sys
 from collections.abc import Iterator, Sequence
 
+from torchrepro.evidence.failures import headline
 from torchrepro.evidence.records import Observation, Raised
-from torchrepro.evidence.tracebacks import COMPILERS_ADVICE
+from torchrepro.evidence.tracebacks import COMPILERS_ADVICE, root_error
 from torchrepro.issues import phrases
-from torchrepro.issues.issue import Complaint, Silent
+from torchrepro.issues.issue import Complaint, Excerpt, Silent
 from torchrepro.issues.passages import sentences_of
 from torchrepro.verdicts.signatures import derive
 
@@ -18,7 +19,6 @@ _TYPE = (
 _MARGIN = re.compile(r"^[ \t>#*|-]*(?:\[\w+\]:? ?)*(?:E {2,})?[ \t`*]*")
 _RAISED = re.compile(rf"(?<![\w/]){_TYPE} ?: *(.*)|^{_TYPE}$")
 _AFTER_FRAMES = re.compile(r"((?:\w+\.)*[A-Z]\w+)(?:: *(.*))?")
-_WARNING = re.compile(r"\b([A-Z]\w*Warning): +(.+)")
 # These only pass on another error, or follow from one in another process.
 _SECOND_HAND = re.compile(
     r"ChildFailedError|CalledProcessError|Process(Raised|Exited)Exception|raised:$|Caught \w+ in "
@@ -36,25 +36,41 @@ _SIGNALS = {
 }
 # One stray write ends in any of these, depending on the heap.
 _CORRUPTION = r"\(SIG(SEGV|BUS)\)|^(free|malloc|munmap_chunk)\(\): |^double free|^corrupted "
-_CRASH = re.compile(r"\bcrash\w*|core dump\w*|kernel (dies|died)", re.IGNORECASE)
 _ABOUT_COLLECT_ENV = re.compile(r"collect_env|(collection|environment) script", re.IGNORECASE)
-_QUOTATION = re.compile(r"`+([^`]+)`+|[\"“]([^\"”]{12,})[\"”]")
-_INTRODUCES_ONE = re.compile(
-    r"(error|exception|message|fails?|failed|raises?|throws?|complains|dies|crashes)"
-    r"(?: (?:with|saying|that says|says|is|like|reads|of|that|an?|the|error|message))*:? *$",
-    re.IGNORECASE,
-)
-_PROSE_RESUMES = re.compile(r"\.(?: |$)|,? (?:when|while|but|whereas|after|if|which|on|in) ")
+PROSE_RESUMES = re.compile(r"\.(?: |$)|,? (?:when|while|but|whereas|after|if|which|on|in) ")
 _MISSING_ERROR = re.compile(
     r"silently (accept|succeed|pass)|accepted silently|(should|must|ought to) (also )?"
     r"(raise|throw|error|reject|be rejected)|missing (\w+ )?(check|validation)",
     re.IGNORECASE,
 )
+SILENT: dict[Silent, re.Pattern[str]] = {
+    "hang": re.compile(
+        r"(?i)\bhang(s|ing|ed)?\b|\bhung\b|dead ?lock|\bfreezes\b(?! (the|all|its|a)\b)|\bstuck\b"
+        r"|infinite loop|never (return|finish|end|terminat|complet|exit)|forever|indefinitely"
+    ),
+    "memory": re.compile(
+        r"(?i)memory leak|leaks? (\w+ )?memory|more (\w+ )?memory"
+        r"|(memory|rss|ram)( usage| use)? (keeps|grows|increas|regress|climbs)"
+    ),
+    "time": re.compile(
+        r"(?i)\bslow(er|s)?\b|slow ?down|(performance|perf|speed) regression|(x|times) longer"
+    ),
+}
 _ELISION = re.compile(r"\s*(?:[\[(<]?(?:\.\.\.|…)[\])>]?|<[\w -]+>)")
 
 
-def in_output(text: str) -> Complaint | None:
-    """In a traceback, a log or a comment."""
+def quoted_in(excerpt: Excerpt) -> Complaint | None:
+    """For saying what a run did not show. Whether one showed the bug is decided from the run."""
+    if excerpt.form == "prose":
+        return _in_prose(excerpt)
+    if excerpt.form == "block":
+        return _in_output(excerpt.text)
+    lines = excerpt.text.split("\n")
+    facts = (each for each in lines if not phrases.is_a_wish(each.partition("Error")[0]))
+    return _in_output("\n".join(each for each in facts if not phrases.denies_a_failure(each)))
+
+
+def _in_output(text: str) -> Complaint | None:
     # The error that was being handled is often one that the script expected.
     lines = [
         _MARGIN.sub("", line[:1000]).rstrip("`* ")
@@ -63,96 +79,43 @@ def in_output(text: str) -> Complaint | None:
     errors = list(_errors(lines, text))
     first_hand = [each for each in errors if not _SECOND_HAND.search(": ".join(each))]
     if first_hand:
-        return _of_error(*next((each for each in first_hand if each[1]), first_hand[0]))
-    if crash := _of_crash("\n".join(lines)):
+        return of_error(*next((each for each in first_hand if each[1]), first_hand[0]))
+    if crash := of_crash("\n".join(lines)):
         return crash
-    return _of_error(*errors[0]) if errors and errors[0][1] else None
+    return of_error(*errors[0]) if errors and errors[0][1] else None
 
 
-def in_prose(text: str) -> Complaint | None:
-    """An error whose words a sentence quotes."""
-    for sentence in sentences_of(text):
-        if found := _RAISED.search(sentence):
-            before = sentence[: found.start()]
-            if found[2] and not phrases.is_a_wish(before):
-                return _of_error(found[1], _as_quoted(before, found[2]))
-        for quoted in _QUOTATION.finditer(sentence):
-            before, words = sentence[: quoted.start()], quoted[1] or quoted[2]
-            is_named = _INTRODUCES_ONE.search(before[-80:]) or re.search(
-                r"(Error|Exception)\W{0,3}(saying|with|with the message)?\W{0,3}$", before[-80:]
-            )
-            is_named = is_named or re.match(" error", sentence[quoted.end() :])
-            is_a_message = len(words.split()) >= 3 and not re.search(r"\w=|torch\.\w+\(", words)
-            if is_named and is_a_message and not phrases.is_a_wish(before):
-                return _of_crash(words) or _of_error("", words)
-    return None
+def _in_prose(excerpt: Excerpt) -> Complaint | None:
+    for sentence in sentences_of(excerpt.text):
+        found = _RAISED.search(sentence)
+        if found and found[2] and not phrases.is_wished_at(sentence, found.start()):
+            return of_error(found[1], _as_quoted(sentence[: found.start()], found[2]))
+    return next(filter(None, map(of_crash, facts_in([excerpt]))), None)
 
 
-def in_a_bare_message(text: str, lead: str) -> Complaint | None:
-    """A block that holds an error's words without its type."""
-    first = text.strip().partition("\n")[0].strip()[:300]
-    is_announced = re.search(r"error|exception|fails|raises|throws", lead, re.IGNORECASE)
-    reads_like_one = re.match(r"[A-Za-z\"'].* .* ", first) and not re.search(
-        r"tensor\(|: +\d", first
-    )
-    return _of_error("", first) if is_announced and reads_like_one and "\n" not in text else None
-
-
-def as_a_warning(text: str) -> Complaint | None:
-    if not (found := _WARNING.search(text)):
-        return None
-    message = found[2].partition(" (Triggered")[0].rstrip('`"')
-    return Complaint(found[0], _of_error(found[1], message).patterns, is_failure=False)
-
-
-def only_named(texts: Sequence[str]) -> Complaint | None:
-    """A crash, or an error's type, that a sentence names without quoting it."""
-    clauses = [*_statements_of_fact(texts)]
-    for clause in clauses:
-        if crash := _of_crash(clause):
-            return crash
-    for clause in clauses:
-        if "INTERNAL ASSERT" in clause.upper():
-            return Complaint("an internal assertion", ("INTERNAL ASSERT FAILED",), is_vague=True)
-        if named := re.search(
-            rf"(?:raise|throw|fail|get|give|hit)\w*\b.{{0,30}}?\b{_TYPE}", clause
-        ):
-            return Complaint(named[1], (rf"^(\w+\.)*{named[1]}\b",), is_vague=True)
-    return None
-
-
-def any_crash(texts: Sequence[str]) -> Complaint | None:
-    if any(map(_CRASH.search, _statements_of_fact(texts))):
-        return Complaint("a crash", (r"\(SIG(SEGV|BUS|ABRT|FPE|ILL)\)",), is_vague=True)
-    return None
-
-
-def misses_an_error(texts: Sequence[str]) -> bool:
+def misses_an_error(excerpts: Sequence[Excerpt]) -> bool:
     """Whether the report wants some input refused, so that a quoted error may be the model."""
-    return any(map(_MISSING_ERROR.search, texts))
+    return any(_MISSING_ERROR.search(each.text) for each in excerpts if each.form == "prose")
 
 
-def silent_symptom(texts: Sequence[str]) -> Silent | None:
+def silent_symptom(excerpts: Sequence[Excerpt]) -> Silent | None:
     """The name of a symptom that leaves nothing to paste."""
-    said = "\n".join(_statements_of_fact(texts))
-    kinds: dict[Silent, str] = {
-        "hang": r"\bhang(s|ing|ed)?\b|\bhung\b|dead ?lock|\bfreezes\b(?! (the|all|its|a)\b)"
-        r"|\bstuck\b|infinite loop"
-        r"|never (return|finish|end|terminat|complet|exit)|forever|indefinitely",
-        "memory": r"memory leak|leaks? (\w+ )?memory|more (\w+ )?memory"
-        r"|(memory|rss|ram)( usage| use)? (keeps|grows|increas|regress|climbs)",
-        "time": r"\bslower\b|slow ?down|(performance|perf|speed) regression|(x|times) longer",
-    }
-    return next((kind for kind, words in kinds.items() if re.search(words, said, re.I)), None)
+    said = "\n".join(facts_in(excerpts))
+    return next((kind for kind, words in SILENT.items() if words.search(said)), None)
 
 
-def _statements_of_fact(texts: Sequence[str]) -> Iterator[str]:
-    for sentence in (each for text in texts for each in sentences_of(text)):
+def is_second_hand(error: Raised) -> bool:
+    kind, message = root_error(error)
+    return bool(_SECOND_HAND.search(f"{kind}: {headline(message)}"))
+
+
+def facts_in(excerpts: Sequence[Excerpt]) -> Iterator[str]:
+    """The clauses of its sentences, less wishes and denials."""
+    prose = (each.text for each in excerpts if each.form == "prose" and each.role != "right")
+    for sentence in (each for text in prose for each in sentences_of(text)):
         for clause in phrases.CLAUSES.split(sentence):
-            is_denied = re.search(
-                r"(\bnot|n't|\bno|without) +(\w+ +)?(seg|crash|hang|rais)", clause
-            )
-            if not (is_denied or phrases.is_a_wish(clause) or _ABOUT_COLLECT_ENV.search(clause)):
+            is_no_fact = phrases.denies_a_failure(clause) or phrases.is_a_wish(clause)
+            if not is_no_fact and not _ABOUT_COLLECT_ENV.search(clause):
                 yield clause
 
 
@@ -193,11 +156,11 @@ def _as_quoted(before: str, rest: str) -> str:
     if not before.strip("*_ "):
         return rest.rstrip("*_ ")
     third_word = re.match(r"(\S+ +){2}\S*?\w", rest)
-    end = _PROSE_RESUMES.search(rest, third_word.end() if third_word else 0)
+    end = PROSE_RESUMES.search(rest, third_word.end() if third_word else 0)
     return rest[: end.start()] if end else rest
 
 
-def _of_error(kind: str, message: str) -> Complaint:
+def of_error(kind: str, message: str) -> Complaint:
     words = ": ".join(filter(None, [kind, message]))
     # A path from Windows, and whatever the author cut, would never match.
     message = re.sub(r"(\b[A-Z]:|(?<=[\w.]))\\+(?=[\w.])", "/", message)
@@ -205,7 +168,7 @@ def _of_error(kind: str, message: str) -> Complaint:
     message = parts[0] if len(parts[0]) >= 20 else max(parts, key=len)
     if not re.search("[A-Za-z]", message):
         after = r"(: assert .*|: *)?$" if words == kind else r"\b"
-        return Complaint(words, (rf"^(\w+\.)*{kind or 'Error'}{after}",), is_vague=True)
+        return Complaint(words, (rf"^(\w+\.)*{kind or 'Error'}{after}",))
     raised = Raised(type=kind or "Error", message=message, traceback="")
     pattern = derive(Observation(exit_code=1, exception=raised))
     if not kind or message != parts[0]:
@@ -213,10 +176,10 @@ def _of_error(kind: str, message: str) -> Complaint:
     return Complaint(words, (pattern,))
 
 
-def _of_crash(text: str) -> Complaint | None:
+def of_crash(text: str) -> Complaint | None:
     for name, words in _SIGNALS.items():
         if found := re.search(words, text, re.IGNORECASE):
             is_corruption = name in ("SIGSEGV", "SIGBUS") or re.search("free|alloc|corrupt", text)
             patterns = (rf"\({name}\)", *([_CORRUPTION] if is_corruption else []))
-            return Complaint(f"{found[0].strip(' :')} ({name})", patterns)
+            return Complaint(f"{found[0].strip(' :')} ({name})", patterns, is_a_crash=True)
     return None

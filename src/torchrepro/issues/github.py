@@ -1,21 +1,25 @@
 """Reading one issue through GitHub's REST API. Nothing here writes to GitHub."""
 
-import datetime
 import json
+import math
 import os
 import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urljoin, urlsplit
+
+from pydantic import TypeAdapter, ValidationError
 
 from torchrepro import __version__
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.issues.origin import SIZE_LIMIT, IssueText
+from torchrepro.issues.limits import MOST_COMMENTS
+from torchrepro.issues.origin import IssueText
+from torchrepro.issues.threads import JSON_LIMIT, Post, thread_of
 from torchrepro.progress import Progress
 from torchrepro.stacks.network import for_requests
-from torchrepro.text import one_line, with_plain_newlines
+from torchrepro.text import one_line
 
 if TYPE_CHECKING:
     import requests
@@ -32,18 +36,20 @@ _LONGEST_WAIT = 65  # seconds; for a longer one the user is told when to come ba
 _WAIT_WHEN_UNSTATED = 60  # what GitHub asks for after a secondary limit
 _TRIES = 3
 _MOST_REDIRECTS = 5
-_ANSWER_LIMIT = 4 * SIZE_LIMIT
+_ON_A_PAGE = 100
+_Wanted = TypeVar("_Wanted")
 
 
 @dataclass(frozen=True)
 class _Answer:
     status: int
     headers: "requests.structures.CaseInsensitiveDict[str]"
-    fields: dict[str, Any]
+    content: object  # its JSON
 
     @property
     def message(self) -> str:
-        return one_line(str(self.fields.get("message") or f"status {self.status}"), 200)
+        said = self.content.get("message") if isinstance(self.content, dict) else None
+        return one_line(str(said or f"status {self.status}"), 200)
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class GitHub:
     progress: Progress
 
     def issue(self, url: str) -> IssueText:
-        """The title and the description. A link to a comment gives that comment instead."""
+        """With its comments. A link to a comment makes that the report, and the rest its thread."""
         if not (found := _ISSUE.fullmatch(url.strip())):
             raise UsageError(
                 f"{one_line(url, 150)} is not an issue's URL. Write it like "
@@ -60,19 +66,27 @@ class GitHub:
         host, owner, repository, number, comment = found.groups()
         api, token = _api_for(host.lower())
         page = f"https://{host}/{owner}/{repository}/issues/{number}"
-        name, route = f"{owner}-{repository}-{number}", number
-        if comment:
-            page, name = f"{page}#issuecomment-{comment}", f"{name}-{comment}"
-            route = f"comments/{comment}"
-        fields = self._get(f"{api}/repos/{owner}/{repository}/issues/{route}", token, page)
-        title, body = (str(fields.get(key) or "") for key in ("title", "body"))
-        body = with_plain_newlines(body).replace("\0", "")
-        date = None
-        with suppress(ValueError):
-            date = datetime.date.fromisoformat(str(fields.get("created_at"))[:10])
-        return IssueText(name, f"# {one_line(title)}\n\n{body}" if title else body, page, date)
+        name, issues = f"{owner}-{repository}-{number}", f"{api}/repos/{owner}/{repository}/issues"
+        if not comment:
+            issue = self._get(f"{issues}/{number}", Post, token, page)
+            return thread_of(name, page, issue, *self._comments(issue, f"{issues}/{number}", token))
+        page = f"{page}#issuecomment-{comment}"
+        report, others, unread = self._get(f"{issues}/comments/{comment}", Post, token, page), [], 0
+        if report.issue_url:
+            issue = self._get(f"{issues}/{number}", Post, token, page)
+            comments, unread = self._comments(issue, f"{issues}/{number}", token)
+            others = [issue, *comments]
+        return thread_of(f"{name}-{comment}", page, report, others, unread)
 
-    def _get(self, address: str, token: str, page: str) -> dict[str, Any]:
+    def _comments(self, issue: Post, address: str, token: str) -> tuple[list[Post], int]:
+        """With the number of those that were not fetched."""
+        count, found = issue.comments if isinstance(issue.comments, int) else 0, list[Post]()
+        for number in range(1, math.ceil(min(count, MOST_COMMENTS) / _ON_A_PAGE) + 1):
+            route = f"{address}/comments?per_page={_ON_A_PAGE}&page={number}"
+            found += self._get(route, list[Post], token, "the issue's comments")
+        return found, max(count - MOST_COMMENTS, 0)
+
+    def _get(self, address: str, kind: type[_Wanted], token: str, page: str) -> _Wanted:
         for attempt in range(1, _TRIES + 1):
             answer = _following_redirects(address, token)
             wait = _wait_after(answer, attempt)
@@ -80,8 +94,9 @@ class GitHub:
                 break
             self.progress.note(f"GitHub answered {answer.status}; trying again in {wait:.0f} s.")
             time.sleep(wait)
-        if answer.status == 200 and "body" in answer.fields:
-            return answer.fields
+        if answer.status == 200:
+            with suppress(ValidationError):
+                return TypeAdapter(kind).validate_python(answer.content)
         raise _refusal(answer, page, wait, has_token=bool(token))
 
 
@@ -120,7 +135,7 @@ def _following_redirects(address: str, token: str) -> _Answer:
 def _ask(address: str, token: str) -> _Answer:
     import requests
 
-    # No version of the API is named: each ends one day, and all have the three fields that we read.
+    # No version of the API is named: each ends one day, and all have the few fields that we read.
     headers = {
         "Accept": "application/vnd.github+json",
         "User-Agent": f"torchrepro/{__version__}",
@@ -143,17 +158,17 @@ def _ask(address: str, token: str) -> _Answer:
             **for_requests(),
         ) as response:
             for chunk in response.iter_content(65_536):
-                if len(data := data + chunk) > _ANSWER_LIMIT:
+                if len(data := data + chunk) > JSON_LIMIT:
                     raise UsageError("GitHub's answer is larger than any issue. Check the URL.")
     except requests.RequestException as error:
         raise UnavailableError(
             f"GitHub's API at {urlsplit(address).hostname} cannot be reached "
             f"({type(error).__name__}). Check your network, or save the report as a .md file."
         ) from None
-    fields = None
+    content = None
     with suppress(ValueError, RecursionError):
-        fields = json.loads(data)
-    return _Answer(response.status_code, response.headers, fields if type(fields) is dict else {})
+        content = json.loads(data)
+    return _Answer(response.status_code, response.headers, content)
 
 
 def _wait_after(answer: _Answer, attempt: int) -> float | None:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 Silent = Literal["hang", "time", "memory"]
-_ENDINGS = (".md", ".markdown")
-_LEAST_SHARED_WORDS = 4
+Form = Literal["block", "noted values", "comments", "prose"]
+Role = Literal["wrong", "shown", "right"]  # "right" is a wish, a control or a workaround
+_ENDINGS = (".md", ".markdown", ".json")
 SCRIPT = "bug.py"
 # Each of these fits one torch, and gets the version of the release that is run.
 FOLLOWS_TORCH = re.compile(r"torch(vision|audio|text|data|ao)?")
@@ -24,35 +25,78 @@ class Versions:
     gpus: tuple[str, ...] | None = None  # None when the report does not say
     platform: str = ""  # when it is not x86-64 Linux with NVIDIA's CUDA
     also_named: tuple[str, ...] = ()  # other releases of torch, of which none is said to work
+    gpu_memory: int | None = None  # of one card, in bytes
+    cpu: str = ""  # its widest vector instructions: "AVX-512", "AVX2" or "no AVX2"
 
 
 @dataclass(frozen=True)
 class Complaint:
+    """An error or a crash that a report quotes."""
+
     words: str  # as the report has them
     patterns: tuple[str, ...]
-    is_failure: bool = True  # a warning is not
-    is_vague: bool = False  # many bugs would match, so a search takes its words from the failure
-    is_pasted: bool = False  # in what the script printed, and not only told of
+    is_a_crash: bool = False
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A part of a report that is neither code nor its environment. Runs are looked for in these."""
+
+    text: str
+    form: Form
+    role: Role = "shown"  # by the words that lead up to it
+    post: int = 0  # 0 is the description, and the others are comments
+    follows: int | None = None  # the position of the code whose output it seems to be
+    release: str = ""  # that it is said to come from
+    complaint: Complaint | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A script that may be the one that shows the bug."""
+
+    code: str
+    origin: str  # where it stands in the report, in words
+    modules: Mapping[str, str] = field(default_factory=dict)  # files that it imports
+    packages: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()  # on how it was made
+    positions: frozenset[int] | None = None  # of its blocks; None for the caller's own script
+    post: int = 0
+    is_doubted: bool = False  # the report says that it works, or it seems to be no script
+    lacks: str = ""  # what the report left out of it, as in "uses x without defining it"
+    has_guesses: bool = False  # they stand in for what it lacks
+    as_written: str = ""  # if that is not valid Python
 
 
 @dataclass(frozen=True)
 class Issue:
     name: str
-    script: str
+    candidates: tuple[Candidate, ...]  # the likeliest first
+    excerpts: tuple[Excerpt, ...]
     versions: Versions
     title: str = ""
     source: str = ""  # its path or its URL
     date: datetime.date | None = None
-    modules: Mapping[str, str] = field(default_factory=dict)  # files that the script imports
-    packages: tuple[str, ...] = ()
-    complaint: Complaint | None = None
-    output: str = ""  # what it pasted as wrong
     symptom: Silent | None = None  # when its words name one
-    remarks: tuple[str, ...] = ()  # on how the script was made
-    failing_lines: frozenset[str] = frozenset()  # of the script, where it is said to fail
-    pointed_at: str = ""  # the source line that a pasted TorchScript error underlines
     is_from_a_notebook: bool = False
-    says_an_error_is_missing: bool = False
+    main_posts: frozenset[int] = frozenset({0})  # the first to say what went wrong
+    comments: int = 0  # that were read
+    unread: int = 0
+
+    @property
+    def complaint(self) -> Complaint | None:
+        """The likeliest of those that it quotes."""
+        main = (each for each in self.excerpts if each.post in self.main_posts)
+        return next(filter(None, (each.complaint for each in main)), None)
+
+    def can_be_run(self, candidate: Candidate) -> bool:
+        """With guessed inputs, only an error's own words could show that the guess was good."""
+        return not candidate.lacks or (candidate.has_guesses and self.complaint is not None)
+
+    def excerpts_for(self, candidate: Candidate) -> list[Excerpt]:
+        """A later comment may be about another bug, so it speaks only for a script of its own."""
+        own = set() if self.complaint else {candidate.post}
+        return [each for each in self.excerpts if each.post in {0, *self.main_posts, *own}]
 
 
 def is_url(target: Path | str) -> bool:
@@ -62,15 +106,3 @@ def is_url(target: Path | str) -> bool:
 
 def is_issue(target: Path | str) -> bool:
     return is_url(target) or Path(target).suffix.lower() in _ENDINGS
-
-
-def underlined(text: str) -> str:
-    before, arrow, _ = text.partition("~ <--- HERE")
-    return "".join(before.split("\n")[-2:-1]).strip() if arrow else ""
-
-
-def is_titled_after(title: str, error: str) -> bool:
-    """Whether a title is the error in its author's own order of words."""
-    in_title, in_error = ({*re.findall(r"\w{3,}", each.lower())} for each in (title, error))
-    shared = len(in_title & in_error)
-    return shared >= _LEAST_SHARED_WORDS and 2 * shared >= len(in_error)

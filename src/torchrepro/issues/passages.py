@@ -44,8 +44,9 @@ class Passage:
     is_block: bool
     language: str = ""
     heading: str = ""
-    lead: str = ""  # of a block: the paragraph just above it
+    lead: str = ""  # the paragraph just above it
     is_title: bool = False
+    post: int = 0  # 0 is the description, and the others are comments
 
 
 def passages_of(markdown: str) -> list[Passage]:
@@ -70,8 +71,8 @@ def passages_of(markdown: str) -> list[Passage]:
             is_title = is_heading and not passages
             label = _LABEL.fullmatch(words.partition("\n")[0])
             heading = "" if is_title else words if is_heading else label[1] if label else heading
+            passages.append(Passage(words, False, "", heading, lead, is_title))
             lead = "" if is_title else words
-            passages.append(Passage(words, False, heading=heading, is_title=is_title))
     return passages
 
 

@@ -31,6 +31,13 @@ _WISHES = re.compile(
     re.IGNORECASE,
 )
 _FACTS = re.compile(r"\bactual|\binstead\b|\bbut\b|\bgot\b|\bobserved|\bcurrent|however", re.I)
+_BOTH = re.compile(r"(?i)(actual|observed)[\w ]{0,12}(vs\.?|versus|and|/|&) *expected")
+_WRONG = re.compile(
+    r"(?<!not )\b(?:wrong|incorrect|buggy|bad\b|unexpected|broken|mismatch|garbage"
+    r"|(?:actual|observed|current)\b(?!.*expect))",
+    re.IGNORECASE,
+)
+_DENIES = re.compile(rf"{_NOT} +(?:\w+ +)?(?:seg|crash|hang|rais|throw|error|fail)", re.IGNORECASE)
 CLAUSES = re.compile(r"[;,]? ?\b(?:but|however|whereas|while|yet|although|though)\b|;", re.I)
 
 
@@ -62,8 +69,34 @@ def is_said_to_work(passage: Passage) -> bool:
     return stance(CLAUSES.split(words)[-1]) > 0
 
 
+def calls_it_wrong(words: str) -> bool:
+    last = CLAUSES.split(words)[-1]
+    return bool(_WRONG.search(last)) and not is_a_wish(last)
+
+
+def approves(words: str) -> bool:
+    """Whether they bring in an error as the right behaviour."""
+    last = CLAUSES.split(words)[-1]
+    return bool(re.search(r"(?i)\b(correctly|properly|rightly|as expected|as it should)", last))
+
+
+def denies_a_failure(words: str) -> bool:
+    return bool(_DENIES.search(words))
+
+
+def is_wished_at(text: str, offset: int) -> bool:
+    """Whether the sentence so far makes what stands there a wish, or the right behaviour."""
+    before = re.split(r"[.!?] +(?=[A-Z`])|\n", text[max(offset - 300, 0) : offset])[-1]
+    before = re.split(r"Error|Exception", before)[0]
+    last = CLAUSES.split(before)[-1]
+    is_set_against = re.search(r"(instead of|rather than|, not)\W*$", last)
+    return bool(is_set_against or is_a_wish(before) or approves(last) or denies_a_failure(last))
+
+
 def is_a_wish(words: str, heading: str = "") -> bool:
     """Whether they bring in what should have happened."""
+    if _BOTH.search(words):
+        return False
     wishes, facts = (list(each.finditer(words)) for each in (_WISHES, _FACTS))
     if wishes or (facts and words != heading):
         return bool(wishes) and (not facts or facts[-1].start() < wishes[-1].start())

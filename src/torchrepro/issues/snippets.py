@@ -11,7 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from torchrepro.issues.statements import acts, end_of_statement, is_code, looks_like_code
+from torchrepro.issues.statements import (
+    acts,
+    end_of_brackets,
+    end_of_statement,
+    is_code,
+    looks_like_code,
+)
 from torchrepro.source.names import bound_names, used_names
 from torchrepro.source.pasted import wrap_expression
 from torchrepro.source.syntax import parsed, syntax_tree, text_of, tree_of
@@ -67,7 +73,8 @@ def dissect(text: str, language: str) -> Snippet:
     # `In [1]: x = 2` is valid Python too.
     is_a_session = any(_PROMPT.match(lines[node.lineno - 1]) for node in tree_of(text).body)
     if labelled and parsed(text) and not is_a_session:
-        return _of_valid_python(text)
+        found = _of_valid_python(text)
+        return found if found.code or found.commands else Snippet(printed=lines)
     typed = [index for index, line in enumerate(lines) if _is_typed(line)]
     _read_script(lines[: typed[0]] if typed else lines, snippet, labelled)
     if typed:
@@ -169,8 +176,9 @@ def _read_script(lines: Sequence[str], snippet: Snippet, labelled: bool) -> None
             snippet.statements.append(line)
         else:
             end = end_of_statement(lines, index)
-            if not parsed("\n".join(lines[index:end])) and is_code(line, labelled=labelled):
-                end = index + 1  # its output is indented under it
+            if not parsed("\n".join(lines[index:end])):  # its output may be indented under it
+                closed = end_of_brackets(lines, index)
+                end = closed if is_code("\n".join(lines[index:closed]), labelled=labelled) else end
             text = "\n".join(lines[index:end])
             if is_code(text, labelled=labelled) or _is_a_bare_name(text, snippet):
                 snippet.statements.append(text)
@@ -276,5 +284,6 @@ def _read_session(lines: Sequence[str], snippet: Snippet) -> None:
             failed = any(map(_FAILURE_BEGINS.match, answer.split("\n")))
             is_shown = answer.strip() and not failed and "Warning: " not in answer
             is_shown = is_shown or "Warning: " in answer.rpartition("\n\n")[0]
+            is_shown = is_shown or "in __repr__" in answer
             snippet.statements.append(printing(statement) if is_shown else statement)
             snippet.printed += answer.split("\n") if answer else []

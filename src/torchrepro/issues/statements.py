@@ -39,6 +39,16 @@ def end_of_statement(lines: Sequence[str], start: int) -> int:
     return end
 
 
+def end_of_brackets(lines: Sequence[str], start: int) -> int:
+    """The index after the line that closes what the one at `start` opens."""
+    depth, quote = 0, ""
+    for index in range(start, min(len(lines), start + MOST_LINES + 1)):
+        depth, quote = open_after(lines[index], depth, quote)
+        if not depth and not quote:
+            return index + 1
+    return start + 1
+
+
 def is_code(text: str, *, labelled: bool = True) -> bool:
     """Whether it parses and does something. Unless `labelled` as Python, `loss = 0.5` is output."""
     tree = parsed(text)

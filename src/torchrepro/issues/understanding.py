@@ -1,258 +1,217 @@
 """From the text of a bug report to an `Issue`."""
 
+import datetime
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchrepro.errors import UsageError
-from torchrepro.issues import blame, complaints, installs, outputs, phrases, shell
-from torchrepro.issues.assembly import Assembly, Piece, assemble
+from torchrepro.issues import complaints, installs, phrases, shell
+from torchrepro.issues.assembly import Piece
+from torchrepro.issues.candidates import candidates_of
+from torchrepro.issues.comments import comments_in
+from torchrepro.issues.excerpts import excerpts_of
 from torchrepro.issues.github import GitHub
-from torchrepro.issues.issue import SCRIPT, Complaint, Issue, Versions, is_url, underlined
-from torchrepro.issues.limits import MOST_LINES, MOST_PIECES, PastALimitError
-from torchrepro.issues.origin import IssueText, text_of_file
+from torchrepro.issues.issue import SCRIPT, Candidate, Excerpt, Issue, Versions, is_url
+from torchrepro.issues.limits import MOST_COMMENTS, MOST_LINES, MOST_PIECES, PastALimitError
+from torchrepro.issues.origin import SIZE_LIMIT, Comment, IssueText, text_in
 from torchrepro.issues.passages import Passage, passages_of
 from torchrepro.issues.snippets import Snippet, dissect
 from torchrepro.issues.statements import is_code
-from torchrepro.issues.versions import is_same, mentions_in, versions_in
+from torchrepro.issues.threads import saved_thread
+from torchrepro.issues.versions import versions_in, with_later_versions
 from torchrepro.progress import Progress
-from torchrepro.source.idleness import why_nothing_runs
 from torchrepro.source.references import references
 from torchrepro.source.syntax import MOST_NESTED, is_too_deep
-from torchrepro.source.test_discovery import tests_never_run
-from torchrepro.text import count_of, one_line, printable
+from torchrepro.text import one_line, printable
 
-_ENVIRONMENT = re.compile(
-    r"PyTorch version|Collecting environment|\[pip3?\] |^Python version", re.M
-)
-_CHECKS_ITSELF = re.compile(
-    r"^ *assert\b|\bassert_\w+\(|\bself\.assert|\bgradcheck\(", re.MULTILINE
-)
 _NOTEBOOK = re.compile(r"<ipython-input-|\bCell In ?\[\d|/ipykernel_\d|\bInput In \[\d")
-_NOT_OUTPUT = ("c", "cpp", "c++", "cuda", "diff", "patch")
+_SPAN = re.compile(r"(?<!`)(`++)([^`]++)\1")
 _ASK = "Ask its author for"
 
 
-def read_issue(target: Path | str, progress: Progress) -> Issue:
-    text = GitHub(progress).issue(str(target)) if is_url(target) else text_of_file(Path(target))
-    return understand(text)
+@dataclass(frozen=True)
+class _Post:
+    comment: Comment
+    passages: Sequence[Passage]
+    blocks: Sequence[Piece]
+    versions: Versions
 
 
-def understand(text: IssueText) -> Issue:
-    """Raises UsageError, with what to ask the author, when there is no code that could run."""
+def read_issue(
+    target: Path | str,
+    progress: Progress,
+    script: Path | None = None,
+    date: datetime.date | None = None,
+) -> Issue:
+    """`script` stands in for the report's code, and `date` for its own."""
+    given = _given_script(script) if script else None
+    if is_url(target):
+        text = GitHub(progress).issue(str(target))
+    elif not (path := Path(target)).exists() or path.is_dir():
+        raise UsageError(f"There is no report {path}. Give a markdown file or an issue's URL.")
+    elif path.suffix.lower() == ".json":
+        text = saved_thread(path)
+    else:
+        text = IssueText(path.stem, text_in(path, "report"), str(path))
+    return understand(replace(text, date=date or text.date), given)
+
+
+def understand(text: IssueText, given: Candidate | None = None) -> Issue:
+    """Raises UsageError, with what to ask the author, when there is no code at all."""
     try:
-        return _understand(text)
+        return _understand(text, given)
     except PastALimitError as error:
         raise UsageError(f"{text.source} {error}. {_ASK} one short script.") from None
 
 
-def _understand(text: IssueText) -> Issue:
-    passages = passages_of(text.body)
-    numbered = [(index, each) for index, each in enumerate(passages) if each.is_block]
-    blocks = [Piece(i, each, dissect(each.text, each.language)) for i, each in numbered]
-    prose = [each for each in passages if not each.is_block]
-    quoted = "\n".join(each.snippet.output for each in blocks)
-    found = assemble(_within_limits(blocks), quoted)
-    found = found or assemble(_within_limits([*_inline_code(passages)]), quoted)
-    found = _usable(found, blocks, text.source)
-    versions = versions_in(printable(text.body), passages, "torchvision" in found.code)
+def _given_script(path: Path) -> Candidate:
+    if path.suffix.lower() in (".ipynb", ".md", ".json", ".sh"):
+        raise UsageError(f"--script takes a Python file, and {path} is none. Save its code as one.")
+    if not (code := text_in(path, "script")).strip():
+        raise UsageError(f"{path} is empty. Give --script the code that shows the bug.")
+    return Candidate(code, f"{path.name}, given with --script")
 
-    results = [*_results(found, blocks, versions)]
-    facts = [each.text for each in prose if not _is_beside_the_point(each)]
-    code, in_comments = outputs.in_comments(found.code)
-    complaint = _quoted_complaint(found, results, prose) or complaints.only_named(facts)
-    output = (
-        ""
-        if complaint and complaint.is_pasted
-        else _pasted_output(found, results, in_comments, facts)
-    )
-    symptom = None if complaint else complaints.silent_symptom(facts)
-    if symptom == "hang" or (symptom and "tensor(" not in output):
-        output = ""  # timings, or what came before the hang
-    elif symptom:
-        symptom = None
-    if not complaint and not symptom:
-        complaint = _unquoted_complaint(found.code, results, facts, has_output=bool(output))
-    script = outputs.printing_its_last_value(code) if output or not complaint else found.code
 
-    commands = [
-        command
-        for each in blocks
-        if not phrases.is_a_cure(each.passage) and not phrases.is_said_to_work(each.passage)
-        for command in each.snippet.commands
-    ]
-    commands += [span for each in facts for span in re.findall(r"`([^`\n]+)`", each)]
-    commands += [line for each in facts for line in re.findall(r"(?m)^\$? *(torchrun .*)", each)]
-    commands += re.findall(r"(?m)^RUN (.*pip3? +install .*)", text.body)
-    comments = outputs.comments_in(script).split("\n")
-    sources = [script, *found.modules.values()]
-    imports = {name.split(".")[0] for each in sources for name in references(each.encode()).modules}
-    imports -= {name.removesuffix(".py") for name in found.modules}
-    packages = installs.packages_for(commands, comments, imports, versions.packages)
+def _understand(text: IssueText, given: Candidate | None) -> Issue:
+    posts = _posts_within_limits(text)
+    passages = [each for post in posts for each in post.passages]
+    blocks = [each for post in posts for each in post.blocks]
+    by_the_author_first = sorted(posts, key=lambda each: not each.comment.is_by_the_author)
+    versions = with_later_versions([each.versions for each in by_the_author_first])
+    excerpts = excerpts_of(passages, blocks, versions)
+    title = next((one_line(each.text) for each in posts[0].passages if each.is_title), "")
+    inline = [*_inline_code(passages)]
+    has_room = not any(each.code for each in blocks) or len(inline) <= MOST_PIECES
+    found = candidates_of([*blocks, *_within_limits(inline if has_room else [])], excerpts, title)
+    if given:
+        found = [replace(given, modules=found[0].modules if found else {})]
+    if not found:
+        raise UsageError(
+            f"{text.source} has no Python code. {_ASK} a short script that runs by itself, its "
+            "whole error or output, and the output of `python -m torch.utils.collect_env`. "
+            "Or write one, and give it with --script."
+        )
+    main = _main_posts(posts, excerpts)
+    told = [each for each in excerpts if each.post in main]
+    commands = {post.comment.number: _commands(post) for post in posts}
     return Issue(
         text.name,
-        shell.launch_comment([*commands, *comments], SCRIPT) + script.strip("\n") + "\n",
+        tuple(_equipped(e, commands[0] + commands[e.post] * bool(e.post), versions) for e in found),
+        tuple(excerpts),
         versions,
-        next((one_line(each.text) for each in prose if each.is_title), ""),
+        title,
         text.source,
         text.date,
-        found.modules,
-        tuple(packages.taken),
-        complaint,
-        output,
-        symptom,
-        tuple(_remarks(found, packages)),
-        blame.failing_lines(script, quoted, facts),
-        underlined(text.body),
+        None if any(each.complaint for each in told) else complaints.silent_symptom(told),
         bool(_NOTEBOOK.search(text.body)),
-        complaints.misses_an_error(facts),
+        main,
+        len(posts) - 1,
+        text.unread + len(text.comments) - len(posts[1:]),
     )
 
 
-def _within_limits(pieces: Sequence[Piece]) -> Sequence[Piece]:
-    codes = [each.code for each in pieces if each.code or each.snippet.broken]
-    if sum(code.count("\n") for code in codes) > MOST_LINES:
+def _posts_within_limits(text: IssueText) -> list[_Post]:
+    posts = [_post(Comment(text.body, True, 0), 0)]
+    pieces, size = [*_within_limits(posts[0].blocks)], len(text.body)
+    position = len(posts[0].passages)
+    for comment in text.comments[:MOST_COMMENTS]:
+        if (size := size + len(comment.text)) > SIZE_LIMIT:
+            break
+        try:
+            post = _post(comment, position)
+            pieces = [*_within_limits([*pieces, *post.blocks])]
+        except PastALimitError:
+            break
+        posts.append(post)
+        position += len(post.passages)
+    return posts
+
+
+def _post(comment: Comment, position: int) -> _Post:
+    """A reply quotes what it answers, and that has been read."""
+    body = re.sub(r"(?m)^>(?!>>).*", "", comment.text) if comment.number else comment.text
+    passages = [replace(each, post=comment.number) for each in passages_of(body)]
+    fenced = [(at, each) for at, each in enumerate(passages, position) if each.is_block]
+    blocks = [
+        Piece(at, each, dissect(each.text, each.language), number)
+        for number, (at, each) in enumerate(fenced, 1)
+    ]
+    uses_vision = any("torchvision" in each.code for each in blocks)
+    return _Post(comment, passages, blocks, versions_in(printable(body), passages, uses_vision))
+
+
+def _within_limits(pieces: Sequence[Piece]) -> list[Piece]:
+    """Those that hold code."""
+    with_code = [each for each in pieces if each.code or each.snippet.broken]
+    if sum(each.code.count("\n") for each in with_code) > MOST_LINES:
         raise PastALimitError(f"has over {MOST_LINES} lines of code")
-    if len(codes) > MOST_PIECES:
+    if len(with_code) > MOST_PIECES:
         raise PastALimitError(f"has over {MOST_PIECES} pieces of code")
-    if any(map(is_too_deep, codes)):
+    if any(is_too_deep(each.code) for each in with_code):
         raise PastALimitError(f"has an expression nested over {MOST_NESTED} deep")
-    return pieces
-
-
-def _usable(found: Assembly | None, blocks: Sequence[Piece], name: str) -> Assembly:
-    if found is None:
-        raise UsageError(
-            f"{name} has no Python code. {_ASK} a short script that runs by itself, its "
-            "whole error or output, and the output of `python -m torch.utils.collect_env`."
-        )
-    if broken := next(filter(None, (each.snippet.broken for each in found.pieces)), None):
-        raise UsageError(
-            f"The code in {name} is not valid Python at `{one_line(broken, 100)}`. "
-            f"{_ASK} the script as it was run, in a fenced block."
-        )
-    if names := found.undefined:
-        raise UsageError(
-            f"The code in {name} uses {', '.join(names[:5])} without defining "
-            f"{'them' if names[1:] else 'it'}. {_ASK} a script that runs by itself."
-        )
-    source = found.code.encode()
-    if not re.search(r"(?m)^(?!import |from |#)\S", found.code) and not re.search(
-        "Error", " ".join(each.snippet.output for each in blocks)
-    ):
-        raise UsageError(f"The code in {name} only imports. {_ASK} the lines that show the bug.")
-    if (idle := why_nothing_runs(source)) and not tests_never_run(source):
-        raise UsageError(
-            f"The code in {name} does nothing: {idle}. {_ASK} the "
-            "lines that call it, with their inputs."
-        )
-    return found
+    return with_code
 
 
 def _inline_code(passages: Sequence[Passage]) -> Iterator[Piece]:
-    """A short bug may be told in a sentence."""
-    for index, passage in enumerate(passages):
-        for span in re.finditer(r"(?<!`)(`++)([^`]++)\1", "" if passage.is_block else passage.text):
-            snippet = dissect(span[2].strip(), "python")
-            has_inputs = re.search(r"torch\.[\w.]+\([^)]", snippet.code) and "..." not in span[2]
-            if has_inputs and is_code(snippet.code):
+    """A short bug may be told in a sentence, or as a list of steps."""
+    for position, passage in enumerate(passages):
+        for span in _SPAN.finditer("" if passage.is_block else passage.text):
+            is_a_step = span[0] == passage.text.rstrip(".") and "(" in span[2]
+            has_inputs = re.search(r"torch\.[\w.]+\([^)]", span[2])
+            if (has_inputs or is_a_step) and "..." not in span[2]:
+                snippet = dissect(span[2].strip(), "python")
                 lead = passage.text[max(span.start() - 1000, 0) : span.start()]
-                yield Piece(index, replace(passage, lead=lead), Snippet(snippet.statements))
+                if is_code(snippet.code):
+                    yield Piece(position, replace(passage, lead=lead), Snippet(snippet.statements))
 
 
-def _is_beside_the_point(passage: Passage) -> bool:
-    return phrases.is_a_wish("", passage.heading) or phrases.is_a_cure(replace(passage, lead=""))
-
-
-def _results(found: Assembly, blocks: Sequence[Piece], versions: Versions) -> Iterator[Piece]:
-    """The blocks that show what the script did, the likeliest first."""
-    ranked, owner = [], None
-    for block in blocks:
-        owner = block if block.code else owner
-        words = phrases.last_words(block.passage)
-        named = [version for version, _ in mentions_in(words)]
-        is_ours = any(is_same(each, versions.torch or each) for each in named)
-        if block not in found.pieces and (
-            not block.snippet.output
-            or phrases.is_a_wish(words, block.passage.heading)
-            or phrases.is_a_cure(block.passage)
-            or (
-                phrases.is_said_to_work(block.passage)
-                and not re.search("Error", block.passage.text)
-            )
-            or (named and versions.good and not is_ours and is_same(named[-1], versions.good))
-            or (owner and owner not in found.pieces and owner.objection == "a workaround")
-        ):
-            continue
-        follows_it = owner in found.pieces
-        ranked.append((not follows_it, owner is not None and not follows_it, not is_ours, block))
-    for *_, block in sorted(ranked, key=lambda each: each[:3]):
-        yield block
-
-
-def _quoted_complaint(
-    found: Assembly, results: Sequence[Piece], prose: Sequence[Passage]
-) -> Complaint | None:
-    facts = [each for each in prose if not _is_beside_the_point(each)]
-    comments = outputs.comments_in(found.code).split("\n")
-    factual = [line for line in comments if not phrases.is_a_wish(line.partition("Error")[0])]
-    loose = [each.text for each in facts if re.search(r'(?m)^[ \t]*(File "|Traceback)', each.text)]
-    pasted = map(
-        complaints.in_output, [*(each.snippet.output for each in results), "\n\n".join(loose)]
+def _main_posts(posts: Sequence[_Post], excerpts: Sequence[Excerpt]) -> frozenset[int]:
+    """The description; and if that pastes nothing, its author's comments, or else the first."""
+    telling = sorted(
+        each.post
+        for each in excerpts
+        if each.complaint or (each.form in ("block", "noted values") and each.role != "right")
     )
-    candidates = [
-        *(replace(each, is_pasted=True) for each in pasted if each),
-        complaints.in_output("\n".join(factual)),
-        *(complaints.in_prose(each.text) for each in sorted(facts, key=lambda p: p.is_title)),
-        *(
-            complaints.in_a_bare_message(each.snippet.output, phrases.last_words(each.passage))
-            for each in results
-            if not each.code
-        ),
+    if 0 in telling:
+        return frozenset({0})
+    own = {each.comment.number for each in posts if each.comment.is_by_the_author}
+    errors = sorted(each.post for each in excerpts if each.complaint and each.form == "block")
+    return frozenset(own if own & {*telling} else {*own, *errors[:1]})
+
+
+def _commands(post: _Post) -> list[str]:
+    commands = [
+        command
+        for each in post.blocks
+        if not phrases.is_a_cure(each.passage) and not phrases.is_said_to_work(each.passage)
+        for command in each.snippet.commands
     ]
-    return min(filter(None, candidates), key=lambda each: each.is_vague, default=None)
+    for passage in (replace(each, lead="") for each in post.passages if not each.is_block):
+        if not (phrases.is_a_wish("", passage.heading) or phrases.is_a_cure(passage)):
+            commands += re.findall(r"`([^`\n]+)`", passage.text)
+            commands += re.findall(r"(?m)^\$? *(torchrun .*)", passage.text)
+    return commands + re.findall(r"(?m)^RUN (.*pip3? +install .*)", post.comment.text)
 
 
-def _unquoted_complaint(
-    code: str, results: Sequence[Piece], facts: Sequence[str], *, has_output: bool
-) -> Complaint | None:
-    if re.search(r"\bwarn", " ".join(facts), re.IGNORECASE):
-        texts = [*(each.snippet.output for each in results), *facts]
-        if warning := next(filter(None, map(complaints.as_a_warning, texts)), None):
-            return warning
-    if has_output:
-        return None
-    if _CHECKS_ITSELF.search(code):
-        patterns = (r"^(\w+\.)*(AssertionError|GradcheckError)\b", "Jacobian mismatch")
-        return Complaint("a failure of the script's own check", patterns, is_vague=True)
-    return complaints.any_crash(facts)
-
-
-def _pasted_output(
-    found: Assembly, results: Sequence[Piece], in_comments: str, facts: Sequence[str]
-) -> str:
-    shown = [each for each in results if not _ENVIRONMENT.search(each.passage.text)]
-    others = [each for each in shown if not each.code and each.passage.language not in _NOT_OUTPUT]
-    texts = [
-        "\n".join(filter(None, (each.snippet.output for each in found.pieces))),
-        *(each.snippet.output for each in others),
-        in_comments,
-        *map(outputs.in_prose, facts),
-    ]
-    texts = [each for each in texts if "Traceback (most recent" not in each]  # with its end cut off
-    return next(filter(None, map(outputs.without_chatter, texts)), "")
-
-
-def _remarks(found: Assembly, packages: installs.Packages) -> Iterator[str]:
-    if len(found.pieces) > 1:
-        yield f"joined from {len(found.pieces)} blocks"
-    if found.modules:
-        yield f"with {', '.join(found.modules)}"
-    if found.supplied:
-        yield f"added {'; '.join(found.supplied)}"
-    for why, count in Counter(found.left_out).items():
-        yield f"left out {count_of(count, 'block')} ({why})"
-    for why, words in packages.left_out.items():
-        yield f"not installed, since {why}: {one_line(' '.join(words), 200)}"
+def _equipped(candidate: Candidate, commands: Sequence[str], versions: Versions) -> Candidate:
+    """With its launcher and its packages."""
+    comments = comments_in(candidate.code).split("\n")
+    sources = [candidate.code, *candidate.modules.values()]
+    imports = {name.split(".")[0] for each in sources for name in references(each.encode()).modules}
+    imports -= {name.removesuffix(".py") for name in candidate.modules}
+    packages = installs.packages_for(commands, comments, imports, versions.packages)
+    left_out = (
+        f"not installed, since {why}: {one_line(' '.join(words), 200)}"
+        for why, words in packages.left_out.items()
+    )
+    # A script that was finished by hand is started as its own comment says.
+    launch = shell.launch_comment(comments, SCRIPT) if candidate.positions is None else ""
+    launch = launch or shell.launch_comment([*commands, *comments], SCRIPT)
+    return replace(
+        candidate,
+        code=candidate.code if launch in candidate.code else launch + candidate.code,
+        packages=tuple(packages.taken),
+        remarks=(*candidate.remarks, *left_out),
+    )

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
 from torchrepro.issues import phrases
+from torchrepro.issues.comments import comments_in
+from torchrepro.issues.environment import cpu_in, gpu_memory_in
 from torchrepro.issues.issue import Versions
 from torchrepro.issues.limits import MOST_RELEASES, PastALimitError
-from torchrepro.issues.outputs import comments_in
 from torchrepro.issues.passages import Passage, sentences_of
 
 _NUMBER = (
@@ -46,7 +48,7 @@ _MENTION = re.compile(
 _OF_TORCH = re.compile(rf"{_TORCH}[`*]*(?: versions?| release| nightly| is|[ =<>:(`*-])*$", re.I)
 _OF_SOMETHING = re.compile(
     r"(?:^|\b(?:on|in|with|from|to|since|under|and|or|using|than|until|before|after|of|vs|both"
-    r"|versions?|releases?|nightly|stable|latest|for|but|not|while|whereas)|[,(/>])[ `*]*$",
+    r"|versions?|releases?|nightly|stable|latest|for|but|not|while|whereas)|[,(/>])[ `*'\"]*$",
     re.IGNORECASE,
 )
 _OTHER_PRODUCT = re.compile(
@@ -77,7 +79,7 @@ _ELSEWHERE = re.compile(
 
 def versions_in(text: str, passages: Sequence[Passage], uses_vision: bool = False) -> Versions:
     """`text` is the whole report."""
-    text = _spelled_out("\n".join(line[:400] for line in text.split("\n")))
+    whole, text = text, _spelled_out("\n".join(line[:400] for line in text.split("\n")))
     prose = [
         _spelled_out(each.text)
         for each in passages
@@ -96,7 +98,23 @@ def versions_in(text: str, passages: Sequence[Passage], uses_vision: bool = Fals
         _gpus(text),
         next(filter(None, elsewhere.groups())) if elsewhere else "",
         also_named,
+        gpu_memory_in(whole),
+        cpu_in(whole),
     )
+
+
+def with_later_versions(posts: Sequence[Versions]) -> Versions:
+    """What the first post leaves open is taken from the next that says it."""
+    first = posts[0]
+    machine = next((each for each in posts if each.torch), first)
+    found = machine if machine.python and not first.python else first
+    named = [version for each in posts for version in (each.torch, *each.also_named) if version]
+    working = (each.good for each in posts if each.good)
+    # That it works for somebody else on the same release says nothing of releases.
+    good = first.good or next((e for e in working if not is_same(e, machine.torch or "0")), None)
+    others = (each for each in named if not is_same(each, machine.torch or ""))
+    also_named = [*first.also_named, *(e for e in others if not is_same(e, good or "0"))]
+    return replace(found, torch=machine.torch, good=good, also_named=(*dict.fromkeys(also_named),))
 
 
 def _torch_releases(
@@ -188,7 +206,9 @@ def _is_a_bare_release(found: re.Match[str], lead: str, stance: int, sentence: s
     if _OTHER_PRODUCT.search(lead[-60:]) or not _OF_SOMETHING.search(lead[-60:]):
         return False
     is_unmistakable = found[0].startswith("v") or found["version"].count(".") > 1
-    is_in_context = re.search(r"torch|version|release|grad(e|ing)|updat|regress", sentence, re.I)
+    is_in_context = re.search(
+        r"torch|version|release|stable|nightly|grad(e|ing)|updat|regress", sentence, re.I
+    )
     is_a_place = stance and re.search(r"(^|\b(on|in|since|under|with))[ `*]*$", lead, re.I)
     if found["version"].startswith("3.") or re.search(r"\b(lr|value|scale|eps|p)\b", lead[-25:]):
         return False

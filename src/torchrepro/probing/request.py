@@ -54,6 +54,11 @@ class Request:
     def looking_for(self, symptom: Symptom) -> "Request":
         return replace(self, symptom=symptom)
 
+    def without_gpus(self) -> "Request":
+        noted = {name: words for name, words in self.script.inferred.items() if name != "gpus"}
+        gpus = replace(self.gpus, count=0, mode=None, declined=True, inferred=False)
+        return replace(self, script=replace(self.script, inferred=noted), gpus=gpus)
+
     def watched(self, watch: Watch | None) -> "Request":
         """Every symptom but an error needs its runs watched."""
         env = {**self.script.env, **(watch.as_env() if watch else {})}

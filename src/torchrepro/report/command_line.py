@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from torchrepro.diagnosis.issue.setups import CPU_KERNELS
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.evidence.secrets import secret_arguments
 from torchrepro.gpus.modes import DEFAULT_MEMORY
@@ -60,7 +61,14 @@ class CommandLine:
         said += [("--gpus", str(gpus.count))] if gpus.count or gpus.declined else []
         said += [("--capability", gpus.capability)] if gpus.capability else []
         said += [("--gpu-memory", str(gpus.memory))] if gpus.memory != DEFAULT_MEMORY else []
-        gone = {*(flag for flag, _ in said), *(_ONLY_TRIAGES if is_one_run else ())}
+        gone = {
+            "--script",
+            "--date",
+            *(flag for flag, _ in said),
+            *(_ONLY_TRIAGES if is_one_run else ()),
+        }
+        kernels = [name for name in CPU_KERNELS if name in request.script.env]
+        said += [("--env", f"{name}={request.script.env[name]}") for name in kernels]
         gone |= {"--stack"} if "--torch" in gone else set()
         return replace(
             self,
@@ -72,6 +80,8 @@ class CommandLine:
 
     def place_of(self, name: str, script: str) -> str:
         """Where it expects one of the script's files."""
+        if name == script and (given := dict(self.options).get("--script")):
+            return given
         file = self.target.partition("::")[0]
         return (
             os.path.normpath(Path(file.removesuffix(script), name))

@@ -7,7 +7,7 @@ from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Record
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.probing.request import Request
-from torchrepro.report import setups, symptom_report
+from torchrepro.report import setups, symptom_report, understood
 from torchrepro.report.command_line import CommandLine
 from torchrepro.report.markdown import fitted
 from torchrepro.reproducers.reproducer import Reproducer
@@ -59,7 +59,15 @@ def page(
 def page_of_a_run(found: Diagnosis, command: CommandLine, plot: str | None = None) -> str:
     assert found.record
     shown, where = (found.request, found.record, found.samples), setups.where(found.record)
-    return page("script.md.j2", command, *shown, plot, found=found, where=where)
+    return page(
+        "script.md.j2",
+        command,
+        *shown,
+        plot,
+        found=found,
+        where=where,
+        ran=understood.what_was_run(found),
+    )
 
 
 def _sources_that_ran(script: Reproducer, records: Sequence[Record]) -> dict[str, str]:

@@ -47,7 +47,7 @@ def not_reached(triage: Triage) -> list[str]:
 def markdown(triage: Triage, command: CommandLine, more_cautions: Sequence[str]) -> str:
     diagnosis, history, shrunk = triage.diagnosis, triage.history, triage.shrunk
     runs = history.records_by_label if history else diagnosis.samples
-    read = understood.understood(triage.issue)
+    read = understood.understood(triage.issue, diagnosis)
     verdict, where, reason = _verdict(triage)
     confirmed = [each.record for each in shrunk.confirmation if each.record] if shrunk else []
     return page(
@@ -60,6 +60,7 @@ def markdown(triage: Triage, command: CommandLine, more_cautions: Sequence[str])
         where=where,
         reason=reason,
         rest=_rest_of_the_answer(triage),
+        ran=understood.what_was_run(diagnosis),
         cautions=[*more_cautions, *cautions(triage)],
         not_reached=not_reached(triage),
         shrunk=shrunk,
@@ -97,12 +98,13 @@ def _verdict(triage: Triage) -> tuple[str, str, str]:
 def _rest_of_the_answer(triage: Triage) -> list[str]:
     if triage.diagnosis.verdict != "reproduced":
         step = "Ask the author whether the script, run by itself, still shows the bug for them."
+        question = triage.diagnosis.reading.question if triage.diagnosis.reading else ""
         return [
             "The releases, the lines and the smallest script were not looked for, since the bug "
             "was not seen.",
             step
             if triage.diagnosis.verdict == "absent"
-            else "This says nothing against the report.",
+            else f"This says nothing against the report. {question}".strip(),
         ]
     found = triage.history
     releases = Sentences(found).as_an_answer if found else "Its releases were not found."

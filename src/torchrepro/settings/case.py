@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from torchrepro.errors import UsageError
 from torchrepro.gpus.modes import DEFAULT_MEMORY, GpuRequest
-from torchrepro.issues.issue import Issue
+from torchrepro.issues.issue import Candidate, Issue
 from torchrepro.probing.request import Request
 from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.requirements import Requirements
@@ -32,6 +32,8 @@ class Case:
     label: str = ""  # of each side, where its torch does not name it
     good_label: str = ""
     newest: Release | None = None  # the last that a bug report is tried on or compared with
+    oldest: Release | None = None
+    requests: tuple[Request, ...] = ()  # one for each of a bug report's candidates, as merged
 
     @property
     def needs_comparing(self) -> bool:
@@ -47,6 +49,26 @@ class Case:
 
     def with_request(self, request: Request) -> "Case":
         return replace(self, request=request)
+
+    def request_for(self, candidate: Candidate) -> Request:
+        """With what a search has since done to the first one's stack and GPUs."""
+        own, now = self._merged(candidate), self.request
+        gpus = replace(own.gpus, mode=now.gpus.mode if own.gpus.count else own.gpus.mode)
+        stack = self.with_packages_of(candidate, now.stack)
+        return replace(own, stack=stack, gpus=replace(gpus, compute=now.gpus.compute))
+
+    def with_packages_of(self, candidate: Candidate, stack: StackSpec) -> StackSpec:
+        """In place of the first candidate's."""
+        first, own = self.requests[0].stack, self._merged(candidate).stack
+        gone = [each for each in first.extras if each not in own.extras]
+        kept = [each for each in stack.extras if each not in gone]
+        added = (e for e in own.extras if requirement_name(e) not in map(requirement_name, kept))
+        apex = own.apex if stack.apex == first.apex else stack.apex
+        return replace(stack, extras=(*kept, *added), models=own.models, apex=apex)
+
+    def _merged(self, candidate: Candidate) -> Request:
+        assert self.issue
+        return self.requests[self.issue.candidates.index(candidate)]
 
     def check(self, *, sides_must_differ: bool = True) -> None:
         """Raises UsageError unless the symptom can be looked for with what was given."""

@@ -1,5 +1,6 @@
 """The settings that a command's flags, or a function's keywords, give."""
 
+import datetime
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -105,6 +106,13 @@ def _gpu_memory(text: str) -> int:
     return size
 
 
+def _date(value: object) -> datetime.date:
+    try:
+        return datetime.datetime.fromisoformat(str(value)).date()
+    except ValueError:
+        raise UsageError(f"--date is {value}. Write a day like 2024-07-31.") from None
+
+
 def _words(value: Variables) -> tuple[str, ...]:
     return tuple(listed(value))
 
@@ -120,6 +128,8 @@ def _mounts(value: Places) -> tuple[Path, ...]:
 
 # An option that is not here becomes the field of its name as it is.
 _PARSERS: dict[str, Callable[[Any], object]] = {
+    "script": Path,
+    "date": _date,
     "env": _words,
     "include": _paths,
     "mount": _mounts,

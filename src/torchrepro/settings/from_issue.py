@@ -1,13 +1,15 @@
 """The settings that a bug report gives, and the releases that stand in for its author's."""
 
+import datetime
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
 from torchrepro.errors import UsageError
-from torchrepro.issues.issue import Issue
+from torchrepro.issues.issue import Candidate, Issue
 from torchrepro.probing.request import Request
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.settings.settings import Settings
@@ -21,7 +23,7 @@ HANGS_AFTER = 60.0  # seconds, for a report that says that its script hangs
 _MOST_OTHERS = 2
 
 
-def from_issue(issue: Issue, script: Reproducer, flags: Settings) -> Settings:
+def from_issue(issue: Issue, candidate: Candidate, script: Reproducer, flags: Settings) -> Settings:
     """Its complaint and its good release are left to the diagnosis, which tries them in turn."""
     cautions, named = [], {model.name for model in flags.models}
     unasked = [name for name, _ in script.needs.models if name not in named]
@@ -34,7 +36,7 @@ def from_issue(issue: Issue, script: Reproducer, flags: Settings) -> Settings:
         cautions.append(f"The report is from {platform}, and this is PyPI's x86-64 Linux build.")
     return Settings(
         stack=StackSpec(releases_to_try(issue).releases[0]),
-        packages=issue.packages,
+        packages=candidate.packages,
         gpus=0 if issue.versions.gpus == () and script.needs.can_do_without_gpus else None,
         no_infer=("models",) if is_unsafe else (),
         cautions=tuple(cautions),
@@ -48,9 +50,11 @@ class ReleasesToTry:
     is_the_release: bool = True  # so that a run without the bug speaks for the report
 
 
-def releases_to_try(issue: Issue, newest: Release | None = None) -> ReleasesToTry:
+def releases_to_try(
+    issue: Issue, newest: Release | None = None, oldest: Release | None = None
+) -> ReleasesToTry:
     """A report that names several releases may be misread as to which has the bug."""
-    found = _for_the_reported(issue, newest)
+    found = _for_the_reported(issue, newest, oldest)
     others = [_release_named(each) for each in issue.versions.also_named[:_MOST_OTHERS]]
     return replace(found, releases=tuple(dict.fromkeys([*found.releases, *filter(None, others)])))
 
@@ -62,14 +66,16 @@ def _release_named(version: str) -> Release | None:
     return None
 
 
-def _for_the_reported(issue: Issue, newest: Release | None) -> ReleasesToTry:
+def _for_the_reported(
+    issue: Issue, newest: Release | None, oldest: Release | None
+) -> ReleasesToTry:
     every = [each for each in catalogue.releases() if not each.url]
     if not (written := issue.versions.torch):
-        known = [each for each in every if issue.date and each.date <= issue.date]
-        chosen = known[-1] if known else newest or every[-1]
-        which = "the newest when it was written" if known else "the newest"
-        why = f"The report names no release; {chosen.version} is {which}."
-        return ReleasesToTry((chosen,), why, is_the_release=False)
+        start, end = oldest or every[0], newest or every[-1]
+        span = [each for each in every if start.date <= each.date <= end.date] or [end]
+        if issue.date:
+            return _of_its_day(issue.date, every)
+        return _spread_over(span, good_release(issue))
     version = Version(re.split(r"\+|(?<=\d)\.?(?=[a-z])", written)[0])
     older = [each for each in every if Version(each.version).release < (*version.release, 0)[:3]]
     if re.search(r"\d\.?(a|b|rc|dev)\d", written.partition("+")[0]):
@@ -90,6 +96,26 @@ def _for_the_reported(issue: Issue, newest: Release | None) -> ReleasesToTry:
     nearest = (older or every[:1])[-1]
     why = f"torch {written} is not in the catalogue, and {nearest.version} is the nearest."
     return ReleasesToTry((nearest,), why, is_the_release=False)
+
+
+def _of_its_day(date: datetime.date, every: Sequence[Release]) -> ReleasesToTry:
+    """And the next series, for a report from a build of the main branch."""
+    then = [each for each in every if each.date <= date][-1:] or every[:1]
+    following = [each for each in every if each.date > date and each.version.endswith(".0")]
+    why = f"The report names no release; {then[0].version} is the newest when it was written."
+    return ReleasesToTry((*dict.fromkeys([*then, *following[:1]]),), why, is_the_release=False)
+
+
+def _spread_over(span: Sequence[Release], good: Release | None) -> ReleasesToTry:
+    """The newest, the series after the one that works, and then each that is farthest from all."""
+    series = [*(each for each in span[:-1] if each.version.endswith(".0")), span[-1]]
+    series = [each for each in series if each != good] or series
+    after_it = [at for at, each in enumerate(series[:-1]) if good and each.date > good.date]
+    taken = [len(series) - 1, *after_it[:1]]
+    while rest := [at for at in range(len(series)) if at not in taken]:
+        taken.append(max(rest, key=lambda at: (min(abs(at - e) for e in (-1, *taken)), at)))
+    why = "The report names no release and has no date, so several are tried, the newest first."
+    return ReleasesToTry(tuple(series[at] for at in taken), why, is_the_release=False)
 
 
 def good_release(issue: Issue) -> Release | None:

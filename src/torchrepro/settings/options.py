@@ -126,7 +126,16 @@ class WorkOptions(TypedDict, total=False):
     ]
 
 
-class ProbeOptions(StackOptions, BugOptions, SymptomOptions, WorkOptions, total=False):
+class IssueOptions(TypedDict, total=False):
+    script: Annotated[Where | None, Flag("Report: run this, and not its own code.", "FILE")]
+    date: Annotated[
+        str | None, Flag("Report: when it was written, if it names no release.", "YYYY-MM-DD")
+    ]
+
+
+class ProbeOptions(
+    StackOptions, BugOptions, SymptomOptions, IssueOptions, WorkOptions, total=False
+):
     fresh: Annotated[bool, Flag("Ignore stored evidence.", repeats_the_run=False)]
 
 

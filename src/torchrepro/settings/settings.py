@@ -1,5 +1,6 @@
 """Everything that can be set, and the one merge of all that set it."""
 
+import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -37,6 +38,10 @@ class Settings:
     nproc_per_node: int | None = None
     provided: tuple[str, ...] = _adding_up()  # modules that a checkout or an axis supplies
     no_infer: tuple[str, ...] = _adding_up()  # the fields that are not taken from the script
+
+    # A bug report.
+    script: Path | None = None  # to run in place of its code
+    date: datetime.date | None = None
 
     # The stack.
     stack: StackSpec | None = None  # which torch: by --torch, --stack, --wheel or --image

@@ -13,8 +13,12 @@ _MODULES = (
 )
 _FROM = {
     "torch": ("nn", "optim", "Tensor", "autograd"),
-    "torch.autograd": ("Variable", "Function", "gradcheck"),
-    "torch.nn": ("Parameter",),
+    "torch.autograd": ("Variable", "Function", "gradcheck", "gradgradcheck"),
+    "torch.nn": (
+        *("Parameter", "Module", "Sequential", "DataParallel", "Linear", "Embedding", "LSTM"),
+        *("GRU", "ReLU", "Conv1d", "Conv2d", "Conv3d", "BatchNorm1d", "BatchNorm2d"),
+    ),
+    "torch.fx.experimental.proxy_tensor": ("make_fx",),
     "torch.utils.data": ("DataLoader", "Dataset", "TensorDataset", "IterableDataset"),
     "torchvision": ("transforms",),
     "collections": ("OrderedDict", "namedtuple"),
@@ -75,7 +79,8 @@ def undefined_names(code: str, *, at_the_top: bool = False) -> list[str]:
     for statement in body:
         own = bound_names(statement)
         if isinstance(statement, ast.Assign | ast.AugAssign):  # as in `x = x.cuda()`
-            own = bound_names(statement.value)
+            loops = (each for each in ast.walk(statement) if isinstance(each, ast.comprehension))
+            own = bound_names(statement.value).union(*map(bound_names, loops))
         at_once = {each.id for each in _run_at_once(statement) if isinstance(each, ast.Name)}
         used = used_names(statement)
         found += sorted((used & at_once) - so_far - own)

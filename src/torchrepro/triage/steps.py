@@ -51,7 +51,9 @@ def run_triage(prober: Prober, case: Case, issue: Issue) -> Iterator[Triage]:
     span = releases_between(settings.first, settings.last)
     axis, allowed = release_axis(case.request.stack, span), settings.minutes or MINUTES["reported"]
     try:
-        found, axis = diagnose_along(_timed(prober, allowed), replace(case, newest=span[-1]), axis)
+        found, axis = diagnose_along(
+            _timed(prober, allowed), replace(case, newest=span[-1], oldest=span[0]), axis
+        )
     except TimeSpentError:
         found = Diagnosis.without_a_run(
             case.request, Doubt(DoubtKind.TIME_LIMIT, _out_of_time(allowed))

@@ -1,100 +1,64 @@
 """The bug is the output that its report pasted. No good release is needed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from dataclasses import dataclass
 
-from torchrepro.errors import UsageError
+from torchrepro.evidence import failures
 from torchrepro.evidence.records import Record
 from torchrepro.text import one_line
 from torchrepro.verdicts.blind_spots import printed_cpu_values
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.symptoms.differences import output_of
+from torchrepro.verdicts.symptoms.printed_lines import Finding, PrintedLines, lines_of
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom, silence
-from torchrepro.verdicts.symptoms.tokens import (
-    DEFAULT_TOLERANCE,
-    NOISE,
-    Token,
-    alike,
-    all_alike,
-    tokens_of,
-)
-
-_DISTINCTIVE = 4  # tokens
+from torchrepro.verdicts.symptoms.tokens import DEFAULT_TOLERANCE
 
 
 @dataclass(frozen=True)
 class PastedOutput(Symptom):
-    """`text` is what the script printed for its reporter, whole or in part, and nothing else.
+    """`text` has lines that the script printed for its reporter. Its runs must be watched.
 
-    It is absent only where the script prints the same form with other values, and those values
-    cannot be put down to random draws. Its runs must be watched.
+    It is absent only where the script prints the same words with other values, or no longer
+    prints one of its `own_words`.
     """
 
     text: str
     tolerance: float = DEFAULT_TOLERANCE
+    is_random: bool = False  # so numbers may differ, and only truths, nan and the like count
+    own_words: frozenset[str] = frozenset()  # lines that it prints only for some outcome
+    despite: DoubtKind | None = None  # how the run that first showed it went on to end
     name = "output"
 
-    def __post_init__(self) -> None:
-        if not _telling(tokens_of(self.text)):
-            raise UsageError(
-                "The pasted output holds only timings, versions or the like. Give --good with a "
-                "release that works."
-            )
-
     def in_clean_run(self, record: Record) -> Reading | Doubt:
-        seen, wanted = record.observation, _telling(tokens_of(self.text))
-        # The stream has the prints in their order, and the script's own have no warnings between.
-        prints = [*output_of(record).texts.values()]
-        own = "\n".join(prints)
-        windows = [*_windows(wanted, prints), *_windows(wanted, seen.output.split("\n"))]
-        quoted = f'"{one_line(self.text, 150)}"'
-        if any(all_alike(wanted, window, self.tolerance) for window in windows):
-            return Reading(True, f"it prints what was reported: {quoted}", may_rest_on_values=True)
-        if seen.draws and any(self._same_but_for_draws(wanted, window) for window in windows):
-            if all(each.is_finite for each in wanted):
-                return Doubt(
-                    DoubtKind.CHANCE,
-                    "it prints other numbers than were reported, but it draws random ones; "
-                    "give --good with a release that works",
-                )
-            words = f"it prints nan or inf where the report has: {quoted}"
-            return Reading(True, words, may_rest_on_values=True)
+        seen, findings = record.observation, self._findings(record)
+        missing = [each for each in findings if not each.is_printed]
+        if not missing:
+            return self._shown(findings)
+        own = "\n".join(output_of(record).texts.values())
         instead = f'it prints "{one_line(own, 150)}"' if own else "it prints nothing"
-        words = f"{instead}, where the report has {quoted}"
-        if not windows:
+        words = f'{instead}, where the report has "{one_line(missing[0].wanted.text, 150)}"'
+        if not all(
+            each.has_a_counterpart or each.wanted.text in self.own_words for each in missing
+        ):
             return Doubt(DoubtKind.OTHER_SYMPTOM, words)
         if seen.printed_rest or seen.omitted_bytes:
             return Doubt(DoubtKind.OUTPUT_CUT, words)
         return silence(words, printed_cpu_values(seen))
 
-    def _same_but_for_draws(self, wanted: Sequence[Token], window: Sequence[Token]) -> bool:
-        def could_be_drawn(token: Token) -> bool:
-            return token.value is not None and token.is_finite and not token.is_a_truth
+    def in_doubtful_run(self, record: Record, doubt: Doubt) -> Reading | Doubt:
+        """A loop with no end, or a later error, does not undo what has been printed."""
+        findings, seen = self._findings(record), record.observation
+        if doubt.kind is not self.despite or not all(each.is_printed for each in findings):
+            return doubt
+        if seen.timed_out_after is not None:
+            return self._shown(findings, "; it was still running when it was ended")
+        return self._shown(findings, f"; then came {failures.ending(seen)}" * bool(seen.exit_code))
 
-        pairs = zip(wanted, window, strict=True)
-        return all(
-            alike(a, b, self.tolerance) or (could_be_drawn(a) and could_be_drawn(b))
-            for a, b in pairs
-        )
+    def _findings(self, record: Record) -> list[Finding]:
+        printed = PrintedLines(record, self.tolerance, is_random=self.is_random)
+        return printed.find(lines_of(self.text))
 
-
-def _telling(tokens: Sequence[Token]) -> list[Token]:
-    """A small number that was pasted means itself, and not any that is near zero."""
-    return [replace(each, has_no_floor=True) for each in tokens if each != NOISE]
-
-
-def _windows(wanted: list[Token], texts: Sequence[str]) -> list[list[Token]]:
-    """The stretches that have the same words, and numbers in the same places.
-
-    A few tokens could be part of anything, so they must be all that their lines hold.
-    """
-    lines = [_telling(tokens_of(text)) for text in texts]
-    tokens, ends = [token for line in lines for token in line], {0, *accumulate(map(len, lines))}
-    sought, found = ([t.word if t.value is None else "" for t in each] for each in (wanted, tokens))
-    spans = ((i, i + len(sought)) for i, word in enumerate(found) if word == sought[0])
-    return [
-        tokens[start:end]
-        for start, end in spans
-        if found[start:end] == sought and (len(sought) >= _DISTINCTIVE or {start, end} <= ends)
-    ]
+    def _shown(self, findings: list[Finding], then: str = "") -> Reading:
+        is_exact = all(each.is_exact for each in findings)
+        how = "" if is_exact else ", but for numbers that vary from run to run"
+        words = f'it prints what was reported{how}: "{one_line(self.text, 200)}"{then}'
+        return Reading(True, words, may_rest_on_values=True)

@@ -1,10 +1,9 @@
-"""The output that a report pasted as wrong: in a block, in a comment or in a sentence."""
+"""The comments in a report's code, and the values that they note."""
 
 import ast
 import re
 
 from torchrepro.issues import phrases
-from torchrepro.issues.passages import sentences_of
 from torchrepro.issues.snippets import printing
 from torchrepro.issues.statements import end_of_statement
 from torchrepro.source.syntax import tree_of
@@ -13,20 +12,7 @@ _VALUE = re.compile(
     r"(?<![\w.])(?:(?:tensor|array|torch\.Size|torch\.return_types\.\w+)\(|[\[(](?=[-\d\[(TFni])"
     r"|(?:True|False|None|-?nan|-?inf|torch\.[a-z]+\d*|-?\d[\d.]*(?:e[-+]?\d+)?)(?![\w(]))"
 )
-_ANNOUNCING = re.compile(
-    r"this|it|which|wrong|bad|bug|incorrect|actual|got|out(puts?)?|prints?|returns?|gives|results?"
-    r"|is|but"
-)
-_SAID = re.compile(
-    r"\b(?:prints?|returns?|gives?(?: me)?|outputs?|produces?|yields?|get|got|shows?|"
-    r"(?:result|output) is|comes? (?:out|back) as|evaluates to):? +`([^`]+)`",
-    re.IGNORECASE,
-)
-_CHATTER = re.compile(
-    r"^(?:.{0,300}Warning: .*\n(?:  [A-Za-z].*\n)?|\[?[WIE]\d{3,4} .*\n|\[W .*\n"
-    r"|Process finished with exit code 0\n|(?i:outputs?|results?):? *\n)",
-    re.MULTILINE,
-)
+_LONGEST_INTRODUCTION = 3  # words
 _COMMENT = re.compile(r"""(?:[^#'"]|"[^"]*"|'[^']*')*+#(.*)""")
 
 
@@ -34,7 +20,7 @@ def comments_in(code: str) -> str:
     return "\n".join(found[1] for found in map(_COMMENT.match, code.split("\n")) if found)
 
 
-def in_comments(code: str) -> tuple[str, str]:
+def with_noted_values_printed(code: str) -> tuple[str, str]:
     """The code, made to print each expression whose value a comment gives, and those values."""
     lines, values = code.split("\n"), list[str]()
     tree = tree_of(code)
@@ -55,29 +41,6 @@ def in_comments(code: str) -> tuple[str, str]:
                 statement = "\n".join(lines[node.lineno - 1 : last])
                 lines[node.lineno - 1 : last] = printing(statement).split("\n")
     return "\n".join(lines), "\n".join(values)
-
-
-def in_prose(text: str) -> str:
-    values = []
-    for sentence in sentences_of(text):
-        for said in _SAID.finditer(sentence):
-            clause = phrases.CLAUSES.split(sentence[: said.start()])[-1]
-            is_contrast = re.search("numpy|scipy|older|previous|used to", clause, re.IGNORECASE)
-            if _VALUE.match(said[1]) and not phrases.is_a_wish(clause) and not is_contrast:
-                values.append(said[1])
-    if not values and re.match(r"`?(tensor|array|torch\.Size)\(", text):
-        return text.strip("`")
-    return "\n".join(values[:1])
-
-
-def without_chatter(output: str) -> str:
-    """Warnings and logs differ from one machine to the next."""
-    return _CHATTER.sub("", output + "\n").strip("\n ")
-
-
-def printing_its_last_value(code: str) -> str:
-    """For code from a notebook, whose output is that of its last line."""
-    return code if "print(" in code else printing(code)
 
 
 def _value_in(comment: str) -> str:
@@ -107,4 +70,5 @@ def _value_in(comment: str) -> str:
 
 
 def _is_introduction(words: str) -> bool:
-    return all(map(_ANNOUNCING.fullmatch, re.findall(r"\w+", words.lower())))
+    is_short = len(re.findall(r"\w+", words)) <= _LONGEST_INTRODUCTION
+    return is_short and not phrases.is_a_wish(words) and not re.search(r"\w\($|Error", words)

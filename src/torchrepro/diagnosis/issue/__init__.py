@@ -1,0 +1,1 @@
+"""Establishing a bug report's bug: run its likeliest script, and look for that run in it."""

@@ -1,0 +1,221 @@
+"""Whether the error, the crash or the warning of a run is in its report."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from torchrepro.diagnosis.issue.match import Match, RunOfIssue
+from torchrepro.diagnosis.issue.quotations import Quotation, quotation_of
+from torchrepro.diagnosis.one_side import signature_of
+from torchrepro.evidence import failures, tracebacks
+from torchrepro.evidence.records import Observation, Raised
+from torchrepro.issues import complaints, phrases
+from torchrepro.issues.comments import comments_in
+from torchrepro.issues.issue import Excerpt
+from torchrepro.source.syntax import tree_of
+from torchrepro.verdicts.controls import is_a_failed_check
+from torchrepro.verdicts.input_checks import is_a_check_of_its_input
+from torchrepro.verdicts.setup_failures import setup_problem
+from torchrepro.verdicts.signatures import Signature, own_lines
+from torchrepro.verdicts.symptoms.error import ErrorSymptom
+
+_ALIKE = 0.85  # of two errors' characters, for them to be one error in other words
+_MOST_ERRORS = 20
+_WARNING = re.compile(r"\b([A-Z]\w*Warning): +(.+)")
+_A_CRASH = re.compile(r"\bcrash\w*|core dump\w*|kernel (dies|died)", re.IGNORECASE)
+_A_FAILURE = re.compile(
+    r"\b(errors?|exception|fail\w*|raise\w*|throw\w*|crash\w*|break\w*|not ok)\b|Error\b", re.I
+)
+_NUMBER = re.compile(r"(?<![\w.:/])\d+")
+_ALLOCATION = re.compile(r"[Tt]ried to allocate:? ([\d.]+ ?\w+)")
+
+
+def quoted_errors(run: RunOfIssue) -> Iterator[tuple[Raised, Excerpt, Match]]:
+    """Each of the run's errors, caught or not, whose words the report has."""
+    for error in _errors_of(run.record.observation):
+        kind, message = tracebacks.root_error(error)
+        for excerpt in run.excerpts:
+            is_prose = excerpt.form != "block"
+            found = quotation_of(kind, failures.headline(message), excerpt.text, is_prose=is_prose)
+            if found and _has_the_same_numbers(run, message, excerpt, found):
+                yield error, excerpt, _of_a_quotation(run, kind, message, excerpt, found)
+
+
+def unquoted_failure(run: RunOfIssue) -> Match | None:
+    """A crash, or an error whose words the report does not have."""
+    seen = run.record.observation
+    error, ending = failures.failure(seen), failures.ending(seen)
+    if not (error or seen.signal) or setup_problem(run.record) or failures.lacks_the_api(seen):
+        return None
+    exact = ErrorSymptom(signature_of(run.script, run.record))
+    for complaint in run.complaints:
+        signature = Signature(complaint.patterns, derived=True)
+        if complaint.is_a_crash and signature.shown_by(seen):
+            return Match(ErrorSymptom(signature), complaint.words)
+    if run.candidate.has_guesses:
+        return None
+    found = _beside_a_quoted_one(run, exact) if run.complaints else None
+    if found or run.complaints or run.candidate.is_doubted:
+        return found
+    facts = [*complaints.facts_in(run.excerpts)]
+    if named := _sentence_that_names_it(ending, facts):
+        return _unless_it_is_the_model(run, Match(exact, named))
+    if error and _is_its_own_check(error):
+        return Match(exact, "".join(_own_code(run, error)[-1:]) or "a check that fails")
+    if error and (pointed := _pointer_to(run, error, facts)):
+        return Match(exact, pointed, "is where the report says that it fails")
+    return None
+
+
+def quoted_warning(run: RunOfIssue) -> Match | None:
+    """Most pasted warnings are beside the point, so the report must also speak of one."""
+    if run.complaints or not re.search(r"(?i)\bwarn", " ".join(complaints.facts_in(run.excerpts))):
+        return None
+    warned = dict.fromkeys(_WARNING.findall(run.record.observation.output))
+    for kind, message in [*warned][:_MOST_ERRORS]:
+        for excerpt in (each for each in run.excerpts if each.role != "right"):
+            words = message.partition(" (Triggered")[0]
+            if found := quotation_of(kind, words, excerpt.text, is_prose=excerpt.form != "block"):
+                patterns = complaints.of_error("", found.ours).patterns
+                return Match(ErrorSymptom(Signature(patterns)), found.theirs)
+    return None
+
+
+def _errors_of(seen: Observation) -> list[Raised]:
+    """The one that the run comes down to is first. One that the script asked for is left out."""
+    handled = (
+        each for each in (seen.witness.handled if seen.witness else ()) if each.how != "foreseen"
+    )
+    found = [*filter(None, [failures.failure(seen)]), *failures.errors_in(seen), *handled]
+    found += map(tracebacks.first_cause, found[:1])
+    distinct = {tracebacks.root_error(each): each for each in reversed(found) if each.type}
+    first_hand = (e for e in found if e in distinct.values() and not complaints.is_second_hand(e))
+    return [*first_hand][:_MOST_ERRORS]
+
+
+def _has_the_same_numbers(
+    run: RunOfIssue, message: str, excerpt: Excerpt, found: Quotation
+) -> bool:
+    """Where they alone tell the bug from a failure of our own making."""
+    if _is_another_allocation(message, excerpt.text):
+        return False
+    numbers = [_NUMBER.findall(each) for each in (found.ours, found.theirs)]
+    return not run.candidate.has_guesses or numbers[0] == numbers[1]
+
+
+def _is_another_allocation(message: str, text: str) -> bool:
+    ours, theirs = _ALLOCATION.search(message), _ALLOCATION.search(text)
+    return bool(ours and not (theirs and ours[1] == theirs[1]) and (theirs or "memory" not in text))
+
+
+def _of_a_quotation(
+    run: RunOfIssue, kind: str, message: str, excerpt: Excerpt, found: Quotation
+) -> Match:
+    patterns = complaints.of_error(kind * message.startswith(found.ours), found.ours).patterns
+    match = Match(ErrorSymptom(Signature(patterns, derived=True)), found.theirs)
+    is_wished = excerpt.role == "right"
+    if is_wished or (excerpt.form != "block" and phrases.is_wished_at(excerpt.text, found.start)):
+        why = "stands where the report says what should happen"
+        is_the_only_one = not run.complaints and not complaints.misses_an_error(run.excerpts)
+        return replace(
+            match, guess=why, confirmer=match.confirmer if is_the_only_one else "the user"
+        )
+    return _unless_it_is_the_model(run, match)
+
+
+def _unless_it_is_the_model(run: RunOfIssue, match: Match) -> Match:
+    """A clean error is often quoted for what another call should do too."""
+    if not is_a_check_of_its_input(run.record.observation):
+        return match
+    if complaints.misses_an_error(run.excerpts):
+        why = "is quoted, though the report says that the bug is an error which is not raised"
+    elif any(each.is_a_crash for each in run.complaints):
+        why = "is quoted, though the report tells of a crash"
+    else:
+        return match
+    return replace(match, guess=why, confirmer="the user")
+
+
+def _beside_a_quoted_one(run: RunOfIssue, exact: ErrorSymptom) -> Match | None:
+    seen = run.record.observation
+    error, ending = failures.failure(seen), failures.ending(seen)
+    frames = tracebacks.frames(error.traceback) if error else []
+    if _ALLOCATION.search(ending):
+        return None
+    for excerpt, complaint in ((e, e.complaint) for e in run.excerpts if e.complaint):
+        # A bare error is known only by where it was raised.
+        if complaint.words == ending.partition(": assert")[0] and frames:
+            theirs = tracebacks.frames(excerpt.text)
+            if not theirs or frames[-1].is_own or frames[-1].function == theirs[-1].function:
+                return Match(exact, complaint.words)
+        if complaint.is_a_crash and seen.signal:
+            return Match(exact, complaint.words, "is another crash than the reported one")
+        if SequenceMatcher(None, ending[:200], complaint.words[:200]).ratio() >= _ALIKE:
+            return Match(exact, complaint.words, "is nearly the quoted one")
+    if run.candidate.is_doubted or not run.issue.versions.good:
+        return None
+    return Match(exact, run.complaints[0].words, "is not the quoted one", "the good release")
+
+
+def _sentence_that_names_it(ending: str, facts: list[str]) -> str | None:
+    kind = ending.partition(":")[0]
+    if "(SIG" in ending:
+        return next(filter(_A_CRASH.search, facts), None)
+    is_internal = "INTERNAL ASSERT" in ending
+    named = re.compile(rf"\b{re.escape(kind)}\b" + "|(?i:internal assert)" * is_internal)
+    return next(filter(named.search, facts), None)
+
+
+def _is_its_own_check(error: Raised) -> bool:
+    kind, message = tracebacks.root_error(error)
+    is_a_check = kind in ("AssertionError", "GradcheckError") or "Jacobian mismatch" in message
+    return is_a_check and is_a_failed_check(error)
+
+
+def _own_numbers(run: RunOfIssue, error: Raised) -> list[int]:
+    """Of the script's lines that led to the error."""
+    last = run.script.text.count("\n") + 1
+    return [at for file, at in own_lines(error) if file == run.script.name and at <= last]
+
+
+def _own_code(run: RunOfIssue, error: Raised) -> list[str]:
+    return [run.script.text.split("\n")[at - 1].strip() for at in _own_numbers(run, error)]
+
+
+def _pointer_to(run: RunOfIssue, error: Raised, facts: list[str]) -> str | None:
+    """The report's words about the line that failed, or about its error."""
+    lines, title = run.script.text.split("\n"), run.issue.title
+    numbers = _own_numbers(run, error)
+    message = tracebacks.root_error(error)[1]
+    underlined = re.findall(r"(.*)\n *~+ <--- HERE", message)[:1]
+    pasted = {
+        line.strip() for e in run.excerpts if e.form == "block" for line in e.text.split("\n")
+    }
+    for code in [*_own_code(run, error), *map(str.strip, underlined)]:
+        if code in pasted:
+            return code
+    notes = (comments_in("\n".join(lines[max(at - 2, 0) : at])) for at in numbers)
+    if note := next(filter(_tells_of_a_failure, notes), None):
+        return note
+    in_title, in_error = (
+        {*re.findall(r"\w{3,}", e.lower())} for e in (title, failures.headline(message))
+    )
+    if len(in_title & in_error) >= max(4, len(in_error) / 2):
+        return title
+    said = [*filter(_tells_of_a_failure, facts)]
+    calls = [name for at in numbers for name in re.findall(r"(\w{4,})\(", lines[at - 1])]
+    last = tree_of(run.script.text).body[-1:]
+    is_at_the_end = any(e.lineno <= at for e in last for at in numbers if not hasattr(e, "body"))
+    about_it = (
+        e for e in said if any(name in e for name in calls if name not in ("print", "repr"))
+    )
+    return next(about_it, said[0] if said and is_at_the_end else None)
+
+
+def _tells_of_a_failure(words: str) -> bool:
+    return (
+        bool(_A_FAILURE.search(words))
+        and phrases.stance(words) < 0
+        and not phrases.is_a_wish(words)
+    )

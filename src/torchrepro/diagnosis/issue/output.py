@@ -1,0 +1,218 @@
+"""Whether what a run printed is in its report, and is the complaint there and not the control."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchrepro.diagnosis.issue.match import Match, RunOfIssue
+from torchrepro.evidence import failures
+from torchrepro.issues import complaints, phrases
+from torchrepro.issues.issue import Excerpt
+from torchrepro.issues.versions import is_same
+from torchrepro.source.messages import messages_in
+from torchrepro.source.syntax import code_of
+from torchrepro.verdicts.doubts import DoubtKind
+from torchrepro.verdicts.run_doubts import doubt_about
+from torchrepro.verdicts.symptoms.differences import output_of
+from torchrepro.verdicts.symptoms.pasted_output import PastedOutput
+from torchrepro.verdicts.symptoms.printed_lines import Finding, Line, PrintedLines, lines_of
+
+_DRAWS = re.compile(r"rand|normal|uniform|dropout|multinomial|\bnn\.[A-Z]|\bmodels\.|\bempty")
+_CHATTER = re.compile(
+    r".{0,300}Warning: |\[?[WIE]\d{3,4} |\[W |Process finished with exit code 0|(Using|Running on) "
+)
+_TRACEBACK = re.compile(r"(?m)^.*Traceback \(most recent(?s:.*)")
+_IN_A_SENTENCE = re.compile(r"`([^`\n]+)`")
+_A_RESULT = re.compile(r"(tensor|array|torch\.Size)\(|[\[(]|-?[\d.]+(e.?\d+)?$|\w+$|torch\.\w+$")
+_COMPARES = re.compile(r"allclose\(|\bequal\(|isclose\(|==")
+_SAYS_THAT_THEY_DIFFER = re.compile(
+    r"differ|mismatch|inconsisten|incorrect|wrong|diverge|discrepan|not (match|equal|the same)",
+    re.I,
+)
+_WEIGHTS = {"block": 2, "noted values": 1, "prose": 0}  # a lighter excerpt yields to a heavier
+_ENDINGS_THAT_UNDO_NOTHING = (DoubtKind.TIME_LIMIT, DoubtKind.OTHER_ERROR, DoubtKind.SETUP)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How one excerpt compares with the run."""
+
+    excerpt: Excerpt
+    printed: Sequence[Finding]  # its lines that the run printed
+    missing: Sequence[Finding]  # and those that it would have, had it gone as its author's did
+    weight: int
+
+
+@dataclass(frozen=True)
+class OutputOfRun:
+    run: RunOfIssue
+    raised: Sequence[Excerpt]  # those that quote an error which the run had
+
+    @cached_property
+    def overlaps(self) -> list[Overlap]:
+        found = map(self._overlap, (each for each in self.run.excerpts if each.form in _WEIGHTS))
+        return [each for each in found if each.printed or each.missing]
+
+    def match(self) -> Match | None:
+        if self.run.candidate.has_guesses or self.run.issue.symptom == "hang":
+            return None
+        told = [each for each in self.overlaps if each.excerpt.role != "right"]
+        whole = [
+            each
+            for each in told
+            if not each.missing and self._is_telling(each.printed)
+            if not self.run.is_another_scripts(each.excerpt)
+        ]
+        if not whole:
+            return None if told else self._told_only_in_words()
+        heaviest = max(each.weight for each in whole)
+        whole = [each for each in whole if each.weight == heaviest]
+        is_called_wrong = any(each.excerpt.role == "wrong" for each in whole)
+        if self._lacks_a_quoted_error(is_called_wrong=is_called_wrong):
+            return None
+        lines = self._in_one_order(whole)
+        symptom = self._symptom([each.wanted for each in lines])
+        if not is_called_wrong and self._has_a_rival(told, heaviest):
+            return Match(symptom, symptom.text, "is only one of the outputs that the report shows")
+        if not all(e.is_exact for e in lines) and not any(e.wanted.is_alarming for e in lines):
+            return Match(symptom, symptom.text, "has the reported form, with other random numbers")
+        return Match(symptom, symptom.text)
+
+    @cached_property
+    def _source(self) -> str:
+        return code_of(each.encode(errors="replace") for each in self.run.script.sources.values())
+
+    @cached_property
+    def _lines(self) -> PrintedLines:
+        return PrintedLines(self.run.record, self.run.tolerance, is_random=self._is_random)
+
+    @cached_property
+    def _is_random(self) -> bool:
+        return bool(_DRAWS.search(self._source))
+
+    @cached_property
+    def _messages(self) -> dict[str, bool]:
+        """The script's own texts, each with whether its printing depends on a result."""
+        found = messages_in(self.run.script.text.encode(errors="replace"))
+        return {each.text: each.is_conditional for each in found if re.search(r"\w\w", each.text)}
+
+    @cached_property
+    def _about_the_machine(self) -> set[str]:
+        """The labels of what it prints about its versions and devices."""
+        results = output_of(self.run.record).places
+        others = (each for each in self.run.record.observation.printed if each.code not in results)
+        return {Line(text).label for each in others for text in each.texts[:1]} - {""}
+
+    def _overlap(self, excerpt: Excerpt) -> Overlap:
+        lines = [
+            each
+            for each in lines_of(_TRACEBACK.sub("", excerpt.text))
+            if each.tokens and not _CHATTER.match(each.bare)
+            if each.label not in self._about_the_machine
+        ]
+        weight = _WEIGHTS[excerpt.form]
+        if excerpt.form == "prose":  # which may hold output with no fence
+            lines = [
+                e for e in lines if "`" not in e.bare and (e.has_a_value or self._is_its_own(e))
+            ]
+            unfenced = [e for e in self._lines.find(lines) if e.is_printed or self._is_missed(e)]
+            weight = _WEIGHTS["block"] if unfenced else weight
+            lines = [each.wanted for each in unfenced] or [*self._values_in_sentences(excerpt.text)]
+        findings = self._lines.find(lines)
+        is_raised = excerpt in self.raised
+        missing = (each for each in findings if not each.is_printed and self._is_missed(each))
+        return Overlap(
+            excerpt,
+            [each for each in findings if each.is_printed],
+            [each for each in missing if not (is_raised and _is_an_error(each.wanted))],
+            weight,
+        )
+
+    def _values_in_sentences(self, text: str) -> Iterator[Line]:
+        """One that stands in the script too is an input."""
+        source = "".join(self._source.split())
+        for span in _IN_A_SENTENCE.finditer(text):
+            line = Line(span[1])
+            is_a_result = _A_RESULT.match(span[1]) and line.has_a_value
+            is_an_input = re.search(
+                rf"(?<![\w.]){re.escape(''.join(span[1].split()))}(?![\w.])", source
+            )
+            if is_a_result and not is_an_input and not phrases.is_wished_at(text, span.start()):
+                yield line
+
+    def _is_its_own(self, line: Line) -> bool:
+        return any(line.bare.startswith(each) for each in self._messages)
+
+    def _is_missed(self, finding: Finding) -> bool:
+        """Any other line is a log, or its author's remark."""
+        line = finding.wanted
+        if line.is_a_measurement and not line.has_a_value:
+            return False
+        if self._is_its_own(line):
+            return True
+        is_a_value = line.has_a_value and _A_RESULT.match(line.bare)
+        return bool(finding.has_a_counterpart or is_a_value) and not phrases.is_a_wish(line.label)
+
+    def _is_telling(self, printed: Sequence[Finding]) -> bool:
+        """Whether it holds a result. Beside timings, a plain number tends to be only a size."""
+        lines = [each.wanted for each in printed if self._messages.get(each.wanted.bare, True)]
+        if self.run.issue.symptom or any(each.is_a_measurement and each.label for each in lines):
+            return any(each.is_alarming or "tensor(" in each.text for each in lines)
+        return any(each.has_a_value or self._is_its_own(each) or not each.label for each in lines)
+
+    def _lacks_a_quoted_error(self, *, is_called_wrong: bool) -> bool:
+        """What a script prints before its error is no bug."""
+        unmet = [each for each in self.run.excerpts if each.complaint and each not in self.raised]
+        is_its_own = any(e.form == "block" and not self.run.is_another_scripts(e) for e in unmet)
+        return is_its_own or (bool(unmet) and not is_called_wrong and not self.raised)
+
+    def _has_a_rival(self, told: Sequence[Overlap], weight: int) -> bool:
+        """Another output that could be the complaint, with ours as its control."""
+        torch = self.run.record.setup.stack.torch
+        return any(
+            sum(missing.has_a_counterpart for missing in each.missing) * 2 >= len(each.missing)
+            or self.run.is_another_scripts(each.excerpt)
+            for each in told
+            if each.missing and each.weight >= weight and is_same(each.excerpt.release, torch)
+        )
+
+    def _in_one_order(self, whole: Sequence[Overlap]) -> list[Finding]:
+        """Those of every excerpt, as far as one run prints them one after the other."""
+        together = self._lines.find([each.wanted for part in whole for each in part.printed])
+        return [each for each in together if each.is_printed]
+
+    def _told_only_in_words(self) -> Match | None:
+        """The report pastes nothing, and says what the script's own comparison or nan shows."""
+        run = self.run
+        if run.complaints or run.issue.symptom or run.candidate.is_doubted:
+            return None
+        differs = next(filter(_SAYS_THAT_THEY_DIFFER.search, complaints.facts_in(run.excerpts)), "")
+        makes_a_nan = re.search(r"(?i)\bnans?\b", run.issue.title) and not re.search(
+            r"'-?nan'|\.nan\b", self._source
+        )
+        for (code, _), text in output_of(run.record).texts.items():
+            for line in lines_of(text):
+                if differs and _COMPARES.search(code) and re.search(r"\bFalse\W*$", line.text):
+                    return Match(self._symptom([line]), differs)
+                if makes_a_nan and re.search(r"\bnan\b", line.text.removeprefix(line.label)):
+                    return Match(self._symptom([line]), run.issue.title)
+        return None
+
+    def _symptom(self, lines: Sequence[Line]) -> PastedOutput:
+        doubt, seen = doubt_about(self.run.record, False), self.run.record.observation
+        goes_on = (
+            doubt and doubt.kind in _ENDINGS_THAT_UNDO_NOTHING and not failures.has_crashed(seen)
+        )
+        chosen = [each for each in self._messages if self._messages[each]]
+        return PastedOutput(
+            "\n".join(each.text for each in lines),
+            self.run.tolerance,
+            self._is_random,
+            frozenset(e.text for e in lines if _is_an_error(e) or e.bare.startswith(tuple(chosen))),
+            doubt.kind if doubt and goes_on else None,
+        )
+
+
+def _is_an_error(line: Line) -> bool:
+    return bool(re.search(r"[a-z](Error|Exception)\b", line.text))

@@ -1,0 +1,50 @@
+"""Looking for one run in its bug report. It runs nothing."""
+
+from dataclasses import replace
+
+from torchrepro.diagnosis.issue import errors
+from torchrepro.diagnosis.issue.match import Match, RunOfIssue
+from torchrepro.diagnosis.issue.output import OutputOfRun
+from torchrepro.issues import complaints
+from torchrepro.verdicts.symptoms import SymptomName
+from torchrepro.verdicts.symptoms.hang import HangSymptom, hang_in
+
+
+def recognise(run: RunOfIssue, only: SymptomName | None = None) -> Match | None:
+    """The surest match, or else a guess."""
+    quoted = [*errors.quoted_errors(run)]
+    output = OutputOfRun(run, [excerpt for _, excerpt, _ in quoted])
+    printed, seen = output.match(), run.record.observation
+    # A script that catches an error may be showing that a second call does not raise it.
+    contradicted = [each.excerpt for each in output.overlaps if each.missing]
+    ended_by, caught = (
+        [m for error, excerpt, m in quoted if seen.exit_code != 0],
+        [m for error, excerpt, m in quoted if seen.exit_code == 0 and excerpt not in contradicted],
+    )
+    is_only_the_error = printed is not None and "\n" not in printed.words
+    failure = errors.unquoted_failure(run)
+    if failure and output.overlaps and not run.complaints and not failure.guess:
+        is_pasted = any(
+            e.missing and e.weight and e.excerpt.role != "right" for e in output.overlaps
+        )
+        failure = replace(failure, guess="is not the output that it pastes" * is_pasted)
+    found = [
+        *ended_by,
+        *(caught if is_only_the_error else ()),
+        printed,
+        *caught,
+        failure,
+        _hang(run),
+        errors.quoted_warning(run),
+    ]
+    wanted = [each for each in found if each and only in (None, each.symptom.name)]
+    return min(wanted, key=lambda each: bool(each.guess), default=None)
+
+
+def _hang(run: RunOfIssue) -> Match | None:
+    stall = hang_in(run.record)
+    if stall is None or run.issue.symptom != "hang":
+        return None
+    said = (e for e in complaints.facts_in(run.excerpts) if complaints.SILENT["hang"].search(e))
+    guess = "may only be slow" if run.issue.versions.good else ""
+    return Match(HangSymptom(stall.statement), next(said, "a hang"), guess, "the good release")
