@@ -23,5 +23,9 @@ def indented(text, margin):
     return textwrap.indent(text, margin, lambda line: True)
 
 
-def lines_of(report):
-    return [line for line in report.script.split("\n") if line]
+def likeliest(text):
+    return read(text).candidates[0]
+
+
+def lines_of(candidate):
+    return [line for line in candidate.code.split("\n") if line]

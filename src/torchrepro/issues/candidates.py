@@ -127,6 +127,7 @@ def _promise(chain: Sequence[Piece], report: _Report) -> float:
         (min(len(own_lines & report.quoted_lines), 3), True),
         (1.5, report.title_words & {*re.findall(r"\w+", code)}),
         (1, "torch" in first.modules),
+        (1.5, first is report.pieces[0]),
     ]
     return sum(weight for weight, holds in signs if holds)
 

@@ -43,6 +43,9 @@ _MISSING_ERROR = re.compile(
     r"(raise|throw|error|reject|be rejected)|missing (\w+ )?(check|validation)",
     re.IGNORECASE,
 )
+_NO_ERROR = re.compile(
+    r"(?i)silent|\b(no|without( an| any)?) (error|exception)|(not|n't) (raise|throw)"
+)
 SILENT: dict[Silent, re.Pattern[str]] = {
     "hang": re.compile(
         r"(?i)\bhang(s|ing|ed)?\b|\bhung\b|dead ?lock|\bfreezes\b(?! (the|all|its|a)\b)|\bstuck\b"
@@ -96,6 +99,11 @@ def _in_prose(excerpt: Excerpt) -> Complaint | None:
 def misses_an_error(excerpts: Sequence[Excerpt]) -> bool:
     """Whether the report wants some input refused, so that a quoted error may be the model."""
     return any(_MISSING_ERROR.search(each.text) for each in excerpts if each.form == "prose")
+
+
+def tells_of_silence(excerpts: Sequence[Excerpt]) -> bool:
+    """Whether it speaks of a call that raises nothing, beside any that does."""
+    return any(_NO_ERROR.search(each.text) for each in excerpts) or misses_an_error(excerpts)
 
 
 def silent_symptom(excerpts: Sequence[Excerpt]) -> Silent | None:

@@ -6,10 +6,10 @@ _OF_COLLECT_ENV = re.compile(
     r"[ *-]*(?:Collecting environment|\[(?:pip3?|conda)\] |/usr/\S*libcudnn|Vulnerability |GPU \d+:"
     r"|Versions of relevant|(?:PyTorch|GCC|Clang|CMake|Libc|Python|cuDNN|\w+ (?:driver|runtime))"
     r" version\b[^:]*:|Is \w+ (?:available|build):|[\w ]+ used to build PyTorch:|OS\b[^:]{0,20}:"
-    r"|Python platform:|CUDA_MODULE_LOADING|GPU models|Caching allocator config:|CPU:\s*$)",
+    r"|Python platform:|CUDA_MODULE_LOADING|GPU models|Caching allocator config:)",
     re.IGNORECASE,
 )
-_LSCPU_BEGINS = re.compile(r"\s*Architecture[:=]")
+_LSCPU_BEGINS = re.compile(r"\s*(Architecture[:=]|CPU:\s*$)")
 _OF_LSCPU = re.compile(r"(?![\w.]*(?:Error|Exception))[\w ()/-]{1,50}[:=]")
 _CAPACITY = re.compile(r"total capac\w+ of ([\d.]{1,6}) GiB|([\d.]{1,6}) GiB total capacity")
 _IN_THE_CARDS_NAME = re.compile(r"GPU \d+: [^\n(]{0,60}?\b(\d{1,3}) ?GB")

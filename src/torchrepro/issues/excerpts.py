@@ -8,11 +8,12 @@ from torchrepro.issues import complaints, phrases
 from torchrepro.issues.assembly import Piece
 from torchrepro.issues.comments import comments_in, with_noted_values_printed
 from torchrepro.issues.environment import without_the_environment
-from torchrepro.issues.issue import Excerpt, Role, Versions
+from torchrepro.issues.issue import Excerpt, Form, Role, Versions
 from torchrepro.issues.passages import Passage
 from torchrepro.issues.versions import is_same, mentions_in
 
 _SOURCE_CODE = ("c", "cc", "cpp", "c++", "cuda", "diff", "patch")
+_ABOUT_THE_MACHINE = re.compile(r"(?i)\W*(versions?|environment|system info\w*)\W*")
 _FRAME = re.compile(r'(?m)^[ \t]*(File "|Traceback)')
 _LABEL = re.compile(r"(?m)^[ #*=-]*([A-Za-z][^\n:=\[]{2,60}):[ *]*$|^# *([A-Za-z][^\n]{2,60})$")
 
@@ -49,9 +50,9 @@ def _pasted(blocks: Sequence[Piece], code: str, versions: Versions) -> Iterator[
             role, release = _role_of(labelled, text, versions)
             follows = owner.position if owner and owner.passage.post == passage.post else None
             is_right = is_a_cure and role != "wrong"
-            yield Excerpt(
-                text, "block", "right" if is_right else role, passage.post, follows, release
-            )
+            is_data = _ABOUT_THE_MACHINE.fullmatch(passage.heading) and not _FRAME.search(text)
+            form: Form = "aside" if is_data and not block.code else "block"
+            yield Excerpt(text, form, "right" if is_right else role, passage.post, follows, release)
 
 
 def _sections(output: str, code: str) -> Iterator[tuple[str, str]]:
@@ -70,7 +71,7 @@ def _in_the_code(blocks: Sequence[Piece]) -> Iterator[Excerpt]:
     for block in (each for each in blocks if each.code and each.objection != "quoted source"):
         role: Role = "right" if block.objection == "a workaround" else "shown"
         place = block.passage.post, block.position
-        yield Excerpt(comments_in(block.code), "comments", role, *place)
+        yield Excerpt(comments_in(block.code), "aside", role, *place)
         role = "right" if block.objection else "shown"
         yield Excerpt(with_noted_values_printed(block.code)[1], "noted values", role, *place)
 
@@ -96,7 +97,8 @@ def _role_of(passage: Passage, text: str, versions: Versions) -> tuple[Role, str
     is_ours = any(is_same(each, versions.torch or "0") for each in named)
     release = (versions.torch or "") if is_ours else "".join(named[-1:])
     is_of_the_good = release and not is_ours and versions.good and is_same(release, versions.good)
-    if phrases.is_a_wish(words) or phrases.is_a_cure(passage) or is_of_the_good:
+    is_asked_for = words != passage.heading and phrases.is_a_wish(words)
+    if is_asked_for or phrases.is_a_cure(passage) or is_of_the_good:
         return "right", release
     if phrases.calls_it_wrong(words):
         return "wrong", release

@@ -146,7 +146,7 @@ def _ask(address: str, token: str) -> _Answer:
         request.headers.update({"Authorization": f"Bearer {token}"} if token else {})
         return request
 
-    data = b""
+    data = bytearray()
     try:
         with requests.get(
             address,
@@ -158,7 +158,8 @@ def _ask(address: str, token: str) -> _Answer:
             **for_requests(),
         ) as response:
             for chunk in response.iter_content(65_536):
-                if len(data := data + chunk) > JSON_LIMIT:
+                data += chunk
+                if len(data) > JSON_LIMIT:
                     raise UsageError("GitHub's answer is larger than any issue. Check the URL.")
     except requests.RequestException as error:
         raise UnavailableError(

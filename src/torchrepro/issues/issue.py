@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 Silent = Literal["hang", "time", "memory"]
-Form = Literal["block", "noted values", "comments", "prose"]
+Form = Literal["block", "noted values", "prose", "aside"]  # an aside holds no output
 Role = Literal["wrong", "shown", "right"]  # "right" is a wish, a control or a workaround
 _ENDINGS = (".md", ".markdown", ".json")
 SCRIPT = "bug.py"

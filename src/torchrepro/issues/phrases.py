@@ -22,7 +22,7 @@ _JUDGING = re.compile(
 _CURES = re.compile(
     r"work ?-?around|\b(?:possible|proposed|suggested|potential|temporary|simple|the|my|a) "
     r"(?:fix|solution|patch)|\b(?:fix|avoid|solve|resolve|circumvent)\w* (?:it|this|that|the|by)\b"
-    r"|(?:goes|went) away|disappears|^\W*(?:fix|solution|alternatives?)\W*$",
+    r"|^\W*(?:fix|solution|alternatives?)\W*$",
     re.IGNORECASE,
 )
 _WISHES = re.compile(

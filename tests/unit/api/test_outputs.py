@@ -96,7 +96,7 @@ def test_an_internal_error_in_one_report_costs_the_others_nothing(world, monkeyp
     read = _triage.read_bug_report
     monkeypatch.delenv("TORCHREPRO_DEBUG", raising=False)
     monkeypatch.setattr(
-        _triage, "read_bug_report", lambda t, p: 1 / 0 if t == "a.md" else read(t, p)
+        _triage, "read_bug_report", lambda t, *rest: 1 / 0 if t == "a.md" else read(t, *rest)
     )
     found = api.triage([world.write(name, report("1.4.0")) for name in ("a.md", "b.md")], **TRIAGE)
     assert [each.verdict for each in found.reports] == ["inconclusive", "reproduced"]

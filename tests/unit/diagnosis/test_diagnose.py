@@ -60,7 +60,7 @@ def test_no_signature_is_taken_from_a_pass_or_from_the_set_up(world, seen, words
         (fails(), "reproduced", None),
         (fails("AssertionError"), "inconclusive", "own error is"),
         (fails(OTHER), "inconclusive", "own error is"),
-        (passes(), "inconclusive", None),
+        (passes(), "inconclusive", "own error is"),
     ],
 )
 def test_a_quoted_error(world, seen, verdict, remark):

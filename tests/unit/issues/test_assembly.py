@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from issue_texts import CODE, FENCED, TRACEBACK, indented, lines_of, read
+from issue_texts import CODE, FENCED, TRACEBACK, indented, likeliest, lines_of, read
 
 from torchrepro.errors import UsageError
 from torchrepro.issues.reproducer import reproducer_of
@@ -46,7 +46,7 @@ from torchrepro.verdicts.signatures import Signature
     ],
 )
 def test_code_is_found_however_it_is_marked(text):
-    script = read(f"{text}\n\nIt fails with `RuntimeError: something went wrong here`").script
+    script = likeliest(f"{text}\n\nIt fails with `RuntimeError: something went wrong here`").code
     assert [each for each in script.split("\n") if each and each[0] != "#"] == CODE.splitlines()
 
 
@@ -68,11 +68,11 @@ def test_code_is_found_however_it_is_marked(text):
 @pytest.mark.parametrize("order", ["{code}\n## More\n{other}", "{other}\n## To Reproduce\n{code}"])
 def test_other_blocks_are_left_out(other, order):
     text = order.format(code=f"{FENCED}```\n{TRACEBACK}```\n", other=other)
-    assert read(text).script == CODE
+    assert likeliest(text).code == CODE
 
 
 def test_a_failing_block_takes_its_setup_from_one_that_works():
-    report = read(
+    report = likeliest(
         "This works:\n```python\nimport torch\nm = nn.Linear(2, 2)\nm.half()\nprint(m.weight)\n```\n"
         "But this fails:\n```python\nm(torch.ones(2))\n```\n```\nRuntimeError: no half here at all\n```"
     )
@@ -83,11 +83,11 @@ def test_a_failing_block_takes_its_setup_from_one_that_works():
 
 
 def test_a_script_said_to_work_on_another_release_is_still_the_script():
-    assert read(f"This worked in 1.4.0:\n{FENCED}On 1.5.0:\n```\n{TRACEBACK}```").script == CODE
+    assert likeliest(f"This worked in 1.4.0:\n{FENCED}On 1.5.0:\n```\n{TRACEBACK}```").code == CODE
 
 
 def test_a_named_block_becomes_the_module_that_another_imports():
-    report = read(
+    report = likeliest(
         "`net.py`:\n```python\nclass Net(nn.Module):\n    pass\n```\n"
         "`main.py`:\n```python\nfrom net import Net\nNet()()\n```"
     )
@@ -96,7 +96,7 @@ def test_a_named_block_becomes_the_module_that_another_imports():
 
 
 def test_missing_imports_are_supplied_and_said():
-    report = read(
+    report = likeliest(
         "```python\ny = F.relu(nn.Linear(1, 1)(torch.tensor(np.ones(1))))\ntorchvision.ops\n```"
     )
     assert {*lines_of(report)[:5]} == {
@@ -107,7 +107,7 @@ def test_missing_imports_are_supplied_and_said():
 
 
 def test_a_session_prints_what_it_showed_and_drops_its_slips():
-    report = read(
+    report = likeliest(
         "```\n>>> import torch\n>>> torch.__version__\n'1.6.0'\n>>> def f(x):\n...     return x.sum()\n...\n"
         ">>> g(1)\nTraceback (most recent call last):\nNameError: name 'g' is not defined\n"
         ">>> f(torch.ones(2,\n      3))\ntensor(7.)\n```"
@@ -116,11 +116,10 @@ def test_a_session_prints_what_it_showed_and_drops_its_slips():
         *("import torch", "def f(x):", "    return x.sum()"),
         *("print(repr(f(torch.ones(2,", "      3))))"),
     ]
-    assert (report.output, report.versions.torch, report.complaint) == ("tensor(7.)", "1.6.0", None)
 
 
 def test_the_command_beside_the_code_gives_its_launcher_and_variables():
-    report = read(
+    report = likeliest(
         f"{FENCED}Run it with\n```sh\nexport A=1\nB=2 torchrun --nproc-per-node 4 x/repro.py --n 5 | tee log\n```"
     )
     script = reproducer_of(report, Invocation())
@@ -131,23 +130,60 @@ def test_the_command_beside_the_code_gives_its_launcher_and_variables():
     )
 
 
+@pytest.mark.parametrize("text", [f"It fails.\n```\n{TRACEBACK}```", ""])
+def test_a_report_without_code_says_what_to_ask(text):
+    with pytest.raises(UsageError, match=r"no Python code.*Ask its author.*--script"):
+        read(text)
+
+
 @pytest.mark.parametrize(
-    ("text", "ask"),
+    ("code", "lacks"),
     [
-        (f"It fails.\n```\n{TRACEBACK}```", "no Python code"),
-        ("", "no Python code"),
-        ("```python\nout = model(batch)\n```", "uses batch, model without defining"),
-        ("```python\nimport torch\ndef f(x):\n    return x + 1\n```", "never calls it"),
-        (
-            "```python\nimport torch\nx = torch.ones(2\nprint(x)\n```",
-            "not valid Python at `x = torch",
-        ),
-        ("```python\nimport torch\ndef f(x):\nreturn x\nf(1)\n```", "not valid Python"),
+        ("out = model(batch)", "uses batch, model without defining"),
+        ("out = Net()(torch.ones(1))", "uses Net without defining"),
+        ("import torch\ndef f(x):\n    return x + 1", "never calls it"),
+        ("import torch\nx = torch.ones(2\nprint(x)", "not valid Python at `x = torch"),
+        ("import torch\ndef f(x):\nreturn x\nf(1)", "not valid Python"),
     ],
 )
-def test_a_report_without_usable_code_says_what_to_ask(text, ask):
-    with pytest.raises(UsageError, match=f"{ask}.*Ask its author"):
-        read(text)
+def test_unfinished_code_says_what_it_lacks(code, lacks):
+    report = read(f"```python\n{code}\n```")
+    assert lacks in report.candidates[0].lacks and not report.can_be_run(report.candidates[0])
+
+
+@pytest.mark.parametrize(
+    ("code", "line"),
+    [
+        (
+            "x = torch.ones(2)\n# x.flip(3)  # uncomment to see it",
+            "x.flip(3)  # uncomment to see it",
+        ),
+        ("def check():\n    torch.ones(2).flip(3)", "check()"),
+        ("def test_it(self):\n    self.assertTrue(torch.ones(1))", "test_it(unittest.TestCase())"),
+        ("torch.ones(2).to(device)", 'device = "cpu"'),
+        ("optimizer.zero_grad()\noptimizer.step()", "    optimizer.step()"),
+        ("torch.ones(batch_size).flip(3)", "batch_size = 2  # a guess"),
+    ],
+)
+def test_what_its_author_left_out_is_tried(code, line):
+    report = read(f"```python\n{code}\n```\n```\n{TRACEBACK}```")
+    assert any(line in lines_of(each) and report.can_be_run(each) for each in report.candidates)
+
+
+def test_a_setting_that_was_commented_out_replaces_the_one_that_works():
+    code = "# kind = torch.half\nkind = torch.float\ntorch.ones(1, dtype=kind).sin()"
+    lines = lines_of(read(f"```python\n{code}\n```\n```\n{TRACEBACK}```").candidates[1])
+    assert lines.index("kind = torch.half") > lines.index("kind = torch.float")
+
+
+def test_a_name_that_the_report_spells_out_is_imported():
+    text = "`torch.nn.utils.rnn.pad_sequence` fails.\n```python\npad_sequence([torch.ones(1)])\n```"
+    assert "from torch.nn.utils.rnn import pad_sequence" in lines_of(likeliest(text))
+
+
+def test_output_that_is_indented_under_a_long_statement_is_no_code():
+    report = read("```\ny = torch.ones(\n    2\n  )\n   AttributeError: no ones here at all\n```")
+    assert not report.candidates[0].lacks and "no ones" in report.complaint.words
 
 
 PIECES = [
@@ -164,7 +200,8 @@ def test_any_text_gives_valid_python_or_a_refusal(pieces):
         report = read("".join(pieces))
     except UsageError:
         return
-    compile(report.script, "bug.py", "exec", 1024)  # only parsed
+    for each in report.candidates:
+        compile(each.code, "bug.py", "exec", 1024)  # only parsed
     Signature(report.complaint.patterns if report.complaint else ())
 
 
@@ -173,6 +210,6 @@ def test_a_block_for_each_rank_becomes_one_launched_script():
         f"```python\nimport torch\ntorch.distributed.init_process_group('gloo', rank={n}, world_size=2)\n```"
         for n in range(2)
     )
-    script = reproducer_of(read("\n\n".join(blocks)), Invocation())
+    script = reproducer_of(likeliest("\n\n".join(blocks)), Invocation())
     assert script.text.count("init_process_group") == 2
     assert "2" in script.inferred["launcher"]

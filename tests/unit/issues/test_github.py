@@ -9,6 +9,7 @@ from github_server import ISSUE_URL, serving
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.issues.github import GitHub
+from torchrepro.issues.origin import Comment
 
 ROUTE = "/repos/owner/project/issues/7"
 ISSUE = {"title": "It fails", "body": "one\r\ntwo", "created_at": "2022-07-04T10:00:00Z"}
@@ -61,6 +62,28 @@ def test_an_issue_is_its_title_and_description(github, url):
     )
     assert headers["User-Agent"].startswith("torchrepro/")
     assert "X-GitHub-Api-Version" not in headers  # a named version is refused once it has ended
+
+
+def test_every_page_of_comments_is_read(github):
+    def by(login, body, kind="User"):
+        return {"user": {"login": login, "type": kind}, "body": body}
+
+    first = [by("other", "me too")] * 99 + [by("stale[bot]", "Closing.", "Bot")]
+    issue = ISSUE | by("author", "one") | {"comments": 101}
+    github.answers = [(200, {}, issue), (200, {}, first), (200, {}, [by("author", "On 1.4.0.")])]
+    comments = fetch().comments
+    assert (len(comments), comments[-1]) == (100, Comment("On 1.4.0.", True, 101))
+    assert github.asked[2][0] == f"{ROUTE}/comments?per_page=100&page=2"
+
+
+def test_a_linked_comment_has_the_rest_of_its_thread(github):
+    comment = {"body": "shorter", "issue_url": "elsewhere"}
+    github.answers = [(200, {}, comment), (200, {}, ISSUE | {"comments": 1}), (200, {}, [comment])]
+    text = fetch(f"{ISSUE_URL}#issuecomment-99")
+    assert (text.body, [each.text for each in text.comments]) == (
+        "shorter",
+        ["# It fails\n\none\ntwo"],
+    )
 
 
 def test_a_link_to_a_comment_gives_that_comment(github):
@@ -126,7 +149,7 @@ def test_a_spent_limit_says_when_to_come_back(github):
         (410, {"message": "This issue was deleted"}, UsageError, "was deleted"),
         (503, b"<html>", UnavailableError, "status 503"),
         (200, b"<html>Sign in to this network", UnavailableError, "gave no issue"),
-        (200, b" " * 2_100_000, UsageError, "larger than any issue"),
+        (200, b" " * 10_100_000, UsageError, "larger than any issue"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -20,7 +20,7 @@ def test_a_report_gets_nothing_of_this_machine(tmp_path, monkeypatch):
         f"def test_it():\n    open('private.txt'), open('{tmp_path}/private.txt'), os.environ['PRIVATE']\n```\n"
         "```sh\nexport PRIVATE\npip install -r private.txt -e . ./own git+https://example.org/x einops\ntouch made\n```"
     )
-    report = read_issue("report.md", Progress())
+    report = read_issue("report.md", Progress()).candidates[0]
     script = reproducer_of(report, Invocation(cwd=tmp_path, include=[tmp_path / "given.txt"]))
     assert ({*script.files}, script.env, script.mounts) == ({"bug.py", "given.txt"}, {}, ())
     assert report.packages == ("einops",)

@@ -53,7 +53,7 @@ def test_the_environment_gives_python_packages_and_gpus():
         ("NVIDIA A100",) * 2,
         "macOS",
     )
-    assert report.packages == ("einops==0.7.0", "odd-lib")
+    assert report.candidates[0].packages == ("einops==0.7.0", "odd-lib")
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_release_that_is_named_only_in_passing(words, torch):
 
 @pytest.mark.parametrize("words", ["einops 0.4.1", "```docker\nRUN pip install einops==0.4.1\n```"])
 def test_a_packages_version_in_a_plain_line_or_a_dockerfile(words):
-    assert read(f"{words}\n\n```python\nimport einops\neinops.f()\n```").packages == (
+    assert read(f"{words}\n\n```python\nimport einops\neinops.f()\n```").candidates[0].packages == (
         "einops==0.4.1",
     )
 
@@ -92,4 +92,4 @@ def test_of_two_releases_the_one_that_fails_is_taken_and_the_other_is_kept():
 def test_versions_that_the_script_prints_bare():
     code = "import einops, torch\nprint(torch.__version__)\nprint(einops.__version__)\neinops.f()"
     report = read(f"```python\n{code}\n```\nOutput:\n```\n1.8.0\n0.3.2\n```")
-    assert (report.versions.torch, report.packages) == ("1.8.0", ("einops==0.3.2",))
+    assert (report.versions.torch, report.candidates[0].packages) == ("1.8.0", ("einops==0.3.2",))

@@ -53,13 +53,13 @@ STATEMENTS = st.one_of(
 def test_valid_fenced_python_comes_out_unchanged(statements, margin):
     code = "\n".join(["import torch", *statements, "torch.ones(2).view(3)\n"])
     fenced = indented(f"```python\n{code}```\n", margin)
-    assert read(f"<!-- A template. -->\n- It fails:\n\n{fenced}{ERROR}").script == code
+    assert read(f"<!-- A template. -->\n- It fails:\n\n{fenced}{ERROR}").candidates[0].code == code
 
 
 @given(st.text())
 def test_any_text_around_a_script_gives_a_result_or_a_refusal(text):
     try:
-        assert parsed(read(f"{text}\n\n{FENCED}\n{text}").script)
+        assert parsed(read(f"{text}\n\n{FENCED}\n{text}").candidates[0].code)
     except UsageError as error:
         assert "Ask its author" in str(error)
 
@@ -69,20 +69,21 @@ def test_any_text_around_a_script_gives_a_result_or_a_refusal(text):
 )
 def test_markup_in_a_string_stays_however_the_fence_is_written(opening, more):
     code = f"{CODE}s = '<!-- a --><pre>b</pre>'\n"
-    assert read(f"{opening}\n{code}{more}```\n{ERROR}").script == code
+    assert read(f"{opening}\n{code}{more}```\n{ERROR}").candidates[0].code == code
 
 
 def test_only_what_follows_a_statement_that_shows_something_is_a_pasted_value():
     assert (
         "torch.float8"
-        in read(f"```python\nimport torch\nx = int(1)\ntorch.float8\n```{ERROR}").script
+        in read(f"```python\nimport torch\nx = int(1)\ntorch.float8\n```{ERROR}").candidates[0].code
     )
     report = read("```python\nimport torch\nprint(torch.ones(1).dtype)\ntorch.float16\n```")
-    assert report.output == "torch.float16" and report.output not in report.script
+    assert report.excerpts[0].text == "torch.float16"
+    assert "float16" not in report.candidates[0].code
 
 
 def test_code_within_a_templates_comment_is_not_the_script():
-    assert read(f"<!--\n```python\nprint(1)\n```\n-->\n{FENCED}{ERROR}").script == CODE
+    assert read(f"<!--\n```python\nprint(1)\n```\n-->\n{FENCED}{ERROR}").candidates[0].code == CODE
 
 
 def steps(count):
@@ -109,11 +110,14 @@ LOG = "Epoch 1 loss 0.1\n" * 3100
 )
 def test_nothing_is_lost_in_a_long_report(text):
     report = read(text)
-    assert report.script.strip() == CODE.strip() and "float tensor" in report.complaint.words
+    assert (
+        report.candidates[0].code.strip() == CODE.strip()
+        and "float tensor" in report.complaint.words
+    )
 
 
 def test_every_step_is_in_the_script():
-    assert read(steps(100) + ERROR).script.endswith("print([0][v98])\n")
+    assert read(steps(100) + ERROR).candidates[0].code.endswith("print([0][v98])\n")
 
 
 @pytest.mark.parametrize(
@@ -157,7 +161,7 @@ def test_a_limit_is_named(text, limit):
     ],
 )
 def test_only_packages_that_the_script_may_use_are_taken(said, code, packages):
-    assert [*read(f"{said}\n\n```python\n{code}\n{CODE}```\n").packages] == packages
+    assert [*read(f"{said}\n\n```python\n{code}\n{CODE}```\n").candidates[0].packages] == packages
 
 
 @pytest.mark.parametrize("guard", ['>= "1.2.0"', "< '1.2'", '== "1.2.0"'])

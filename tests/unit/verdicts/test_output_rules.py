@@ -3,7 +3,6 @@
 import pytest
 from records import failed, judged, record
 
-from torchrepro.errors import UsageError
 from torchrepro.evidence.records import Printed
 from torchrepro.verdicts.symptoms.pasted_output import PastedOutput
 from torchrepro.verdicts.symptoms.tokens import DEFAULT_TOLERANCE, all_alike, tokens_of
@@ -95,7 +94,13 @@ def printing(text, **seen):
         ("1.6.0\r\nsum 3\r\ntook 5 ms", printing("2.4.0\nsum 3\ntook 9 ms"), "reproduced"),
         ("tensor([1., 2.])", printing("tensor([1., 3.])"), "absent"),
         ("equal: False", printing("equal: True", draws="7"), "absent"),
-        ("tensor([0.31, 0.52])", printing("tensor([0.7, 0.1])", draws="7"), "inconclusive"),
+        ("max diff: 3.1", printing("max diff: 2.4"), "reproduced"),
+        ("max diff: 3.1", printing("max diff: 1e-07"), "absent"),
+        ("eager: 1\ncompiled: 2", printing("eager: 2\ncompiled: 1"), "absent"),
+        ("True\nFalse", printing("False\nTrue"), "absent"),
+        ("torch.float32", printing("torch.float16"), "absent"),
+        ("tensor([1.], dtype=torch.float16)", printing("tensor([1.])"), "absent"),
+        ("mine: tensor([1.,\n 2.])  # wrong", printing("tensor([1., 2.])"), "reproduced"),
         ("tensor([0.31, nan])", printing("tensor([0.7, nan])", draws="7"), "reproduced"),
         ("tensor([0.31, nan])", printing("tensor([0.7, 0.1])", draws="7"), "absent"),
         ("tensor([1., 2.])", printing("something else"), "inconclusive"),
@@ -106,9 +111,5 @@ def printing(text, **seen):
     ],
 )
 def test_a_pasted_output(pasted, run, verdict):
-    assert judged(PastedOutput(pasted), run).verdict == verdict
-
-
-def test_a_pasted_timing_is_no_symptom():
-    with pytest.raises(UsageError, match="--good"):
-        PastedOutput("Time: 6.2046")
+    symptom = PastedOutput(pasted, is_random=bool(run.observation.draws))
+    assert judged(symptom, run).verdict == verdict

@@ -27,6 +27,7 @@ _A_CRASH = re.compile(r"\bcrash\w*|core dump\w*|kernel (dies|died)", re.IGNORECA
 _A_FAILURE = re.compile(
     r"\b(errors?|exception|fail\w*|raise\w*|throw\w*|crash\w*|break\w*|not ok)\b|Error\b", re.I
 )
+_EXPLANATION = re.compile(r"(?m)^ *Explanation: (.*)")
 _NUMBER = re.compile(r"(?<![\w.:/])\d+")
 _ALLOCATION = re.compile(r"[Tt]ried to allocate:? ([\d.]+ ?\w+)")
 
@@ -38,7 +39,7 @@ def quoted_errors(run: RunOfIssue) -> Iterator[tuple[Raised, Excerpt, Match]]:
         for excerpt in run.excerpts:
             is_prose = excerpt.form != "block"
             found = quotation_of(kind, failures.headline(message), excerpt.text, is_prose=is_prose)
-            if found and _has_the_same_numbers(run, message, excerpt, found):
+            if found and _has_the_same_details(run, message, excerpt, found):
                 yield error, excerpt, _of_a_quotation(run, kind, message, excerpt, found)
 
 
@@ -94,12 +95,18 @@ def _errors_of(seen: Observation) -> list[Raised]:
     return [*first_hand][:_MOST_ERRORS]
 
 
-def _has_the_same_numbers(
+def _has_the_same_details(
     run: RunOfIssue, message: str, excerpt: Excerpt, found: Quotation
 ) -> bool:
-    """Where they alone tell the bug from a failure of our own making."""
+    """Where those alone tell the bug from a failure of our own making."""
     if _is_another_allocation(message, excerpt.text):
         return False
+    # torch.compile's first line may fit any error, and the one that explains it then decides.
+    ours = _EXPLANATION.search(message)
+    if ours and _EXPLANATION.search(excerpt.text) and "fake tensor" in ours[1]:
+        cause = ours[1].rpartition(": got ")[2].partition("(")[2] or ours[1]
+        if not quotation_of("", cause, excerpt.text, is_prose=False):
+            return False
     numbers = [_NUMBER.findall(each) for each in (found.ours, found.theirs)]
     return not run.candidate.has_guesses or numbers[0] == numbers[1]
 
@@ -126,9 +133,12 @@ def _of_a_quotation(
 
 def _unless_it_is_the_model(run: RunOfIssue, match: Match) -> Match:
     """A clean error is often quoted for what another call should do too."""
-    if not is_a_check_of_its_input(run.record.observation):
+    seen = run.record.observation
+    if seen.exit_code == 0 and complaints.tells_of_silence(run.excerpts):
+        why = "is caught by the script, and may be the control for a call that raises nothing"
+    elif not is_a_check_of_its_input(seen):
         return match
-    if complaints.misses_an_error(run.excerpts):
+    elif complaints.misses_an_error(run.excerpts):
         why = "is quoted, though the report says that the bug is an error which is not raised"
     elif any(each.is_a_crash for each in run.complaints):
         why = "is quoted, though the report tells of a crash"
@@ -145,9 +155,13 @@ def _beside_a_quoted_one(run: RunOfIssue, exact: ErrorSymptom) -> Match | None:
         return None
     for excerpt, complaint in ((e, e.complaint) for e in run.excerpts if e.complaint):
         # A bare error is known only by where it was raised.
-        if complaint.words == ending.partition(": assert")[0] and frames:
+        if ":" not in complaint.words and complaint.words == ending.partition(": assert")[0]:
             theirs = tracebacks.frames(excerpt.text)
-            if not theirs or frames[-1].is_own or frames[-1].function == theirs[-1].function:
+            if (
+                not (theirs and frames)
+                or frames[-1].is_own
+                or frames[-1].function == theirs[-1].function
+            ):
                 return Match(exact, complaint.words)
         if complaint.is_a_crash and seen.signal:
             return Match(exact, complaint.words, "is another crash than the reported one")
@@ -193,7 +207,7 @@ def _pointer_to(run: RunOfIssue, error: Raised, facts: list[str]) -> str | None:
         line.strip() for e in run.excerpts if e.form == "block" for line in e.text.split("\n")
     }
     for code in [*_own_code(run, error), *map(str.strip, underlined)]:
-        if code in pasted:
+        if code in pasted or any(each in code for each in pasted if each.endswith(")")):
             return code
     notes = (comments_in("\n".join(lines[max(at - 2, 0) : at])) for at in numbers)
     if note := next(filter(_tells_of_a_failure, notes), None):

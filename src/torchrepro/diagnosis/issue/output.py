@@ -24,7 +24,10 @@ _CHATTER = re.compile(
 )
 _TRACEBACK = re.compile(r"(?m)^.*Traceback \(most recent(?s:.*)")
 _IN_A_SENTENCE = re.compile(r"`([^`\n]+)`")
-_A_RESULT = re.compile(r"(tensor|array|torch\.Size)\(|[\[(]|-?[\d.]+(e.?\d+)?$|\w+$|torch\.\w+$")
+_A_RESULT = re.compile(
+    r"(tensor|array|torch\.Size)\(|[\[(][\[( ]*-?(\d[\d.e+-]*|True|False|nan|inf|tensor)\b[^*+]"
+    r"|-?[\d.]+(e.?\d+)?$|\w+$|torch\.\w+$"
+)
 _COMPARES = re.compile(r"allclose\(|\bequal\(|isclose\(|==")
 _SAYS_THAT_THEY_DIFFER = re.compile(
     r"differ|mismatch|inconsisten|incorrect|wrong|diverge|discrepan|not (match|equal|the same)",
@@ -73,9 +76,11 @@ class OutputOfRun:
             return None
         lines = self._in_one_order(whole)
         symptom = self._symptom([each.wanted for each in lines])
-        if not is_called_wrong and self._has_a_rival(told, heaviest):
+        is_alarming = any(each.wanted.is_alarming for each in lines)
+        others = [e for e in told if not (is_alarming and self.run.is_another_scripts(e.excerpt))]
+        if not is_called_wrong and self._has_a_rival(others, heaviest):
             return Match(symptom, symptom.text, "is only one of the outputs that the report shows")
-        if not all(e.is_exact for e in lines) and not any(e.wanted.is_alarming for e in lines):
+        if not all(e.is_exact for e in lines) and not is_alarming:
             return Match(symptom, symptom.text, "has the reported form, with other random numbers")
         return Match(symptom, symptom.text)
 
@@ -120,6 +125,8 @@ class OutputOfRun:
             weight = _WEIGHTS["block"] if unfenced else weight
             lines = [each.wanted for each in unfenced] or [*self._values_in_sentences(excerpt.text)]
         findings = self._lines.find(lines)
+        if not weight:  # a sentence's number may be about anything
+            findings = [each for each in findings if each.is_exact or not each.is_printed]
         is_raised = excerpt in self.raised
         missing = (each for each in findings if not each.is_printed and self._is_missed(each))
         return Overlap(

@@ -50,7 +50,12 @@ def quotation_of(kind: str, message: str, text: str, *, is_prose: bool) -> Quota
     low = our_spans[first][0] if first else 0
     high = our_spans[first + size - 1][1] if ours[first + size :] else len(message)
     rest = re.match(r"[^\n`]*", after) if not ours[first + size :] else None
-    quoted = text[start:end] + (rest[0][: len(message) - our_spans[-1][1]] if rest else "")
+    opening = re.search(rf"(?i){re.escape(message[: our_spans[0][0]])}\Z", before)
+    quoted = (
+        (opening[0] if opening and not first else "")
+        + text[start:end]
+        + (rest[0][: len(message) - our_spans[-1][1]] if rest else "")
+    )
     return Quotation(start, quoted, message[low:high]) if counts else None
 
 

@@ -22,6 +22,7 @@ _NO_FOLDER = re.compile(
     r"(?:No such file or directory: '|Parent directory )(?:\./)?(\w[\w-]*(?:/\w[\w-]*)*)"
     r"(?:/[\w.-]+'| does not exist)"
 )
+_NO_GPU = re.compile("no NVIDIA driver|No CUDA GPUs|no CUDA-capable device|pin_memory.*accelerator")
 # By capability, the cards that differ from the usual virtual one.
 _CARDS = {
     "3.7": r"\bK80\b",
@@ -101,6 +102,9 @@ def with_what_it_lacked(request: Request, seen: Observation) -> tuple[Request, s
     package = PACKAGES.get(module[1]) if module else None
     if package and package not in map(requirement_name, stack.extras):
         return replace(request, stack=replace(stack, extras=(*stack.extras, package))), package
+    said = seen.exception.traceback if seen.exception else ""
+    if not (gpus.count or gpus.declined) and _NO_GPU.search(said):
+        return replace(request, gpus=replace(gpus, count=1, inferred=True)), "a GPU"
     folder = _NO_FOLDER.search(words)
     if folder and (marker := f"{folder[1]}/.keep") not in request.script.files:
         script = replace(request.script, files={**request.script.files, marker: b""})

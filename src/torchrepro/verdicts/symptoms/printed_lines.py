@@ -23,9 +23,12 @@ _VALUE_WORD = re.compile(
     r"[\[\]]|None|torch|dtype|device|cpu|cuda|meta|grad_fn|requires_grad|size|bool|nan|inf"
     r"|(?:b?float|u?int|complex)\d+\w*"
 )
-_A_DIFFERENCE = re.compile(r"diff|delta|\berr|_err|mismatch|deviat|discrep|\bgap", re.IGNORECASE)
+_A_DIFFERENCE = re.compile(
+    r"diff|delta|\berr|_err|mismatch|deviat|discrep|\bgap|\w - \w", re.IGNORECASE
+)
 _BAD_IF_TRUE = re.compile(r"nan|inf\b|mismatch|differ|bug|wrong|corrupt", re.IGNORECASE)
-_ROUNDING = 1e-5
+_MANY = 1000
+_ROUNDING, _GROSS = 1e-5, 0.1
 
 Form = tuple[str, ...]
 
@@ -58,7 +61,7 @@ class Line:
 
     @cached_property
     def has_a_value(self) -> bool:
-        return any(map(_is_a_value, self.tokens))
+        return any(_is_a_value(each) and each.word != "torch" for each in self.tokens)
 
     @cached_property
     def is_a_measurement(self) -> bool:
@@ -70,13 +73,14 @@ class Line:
         truths = [each.value for each in self.tokens if each.is_a_truth]
         if not all(each.is_finite for each in self.tokens) or 0 in truths:
             return True
-        is_large = any(abs(each.value or 0) > _ROUNDING for each in self.value)
+        first = next((each.value for each in self.value if each.value is not None), 0)
+        is_large = abs(first) > _ROUNDING
         is_a_difference = self.gives_a_difference and is_large
         return is_a_difference or bool(truths and _BAD_IF_TRUE.search(self.bare))
 
     @cached_property
     def gives_a_difference(self) -> bool:
-        return bool(_A_DIFFERENCE.search(self.label))
+        return bool(_A_DIFFERENCE.search(re.split(r"[\[(]\d|(?<!\w)\d", self.bare)[0]))
 
 
 @dataclass(frozen=True)
@@ -142,11 +146,12 @@ class PrintedLines:
         if not (one.is_finite and other.is_finite):
             return self._is_random and one.is_finite == other.is_finite
         small, large = sorted([abs(one.value), abs(other.value)])
-        if line.gives_a_difference:
-            return large <= max(10 * small, _ROUNDING) and (small > _ROUNDING) == (
-                large > _ROUNDING
-            )
-        return self._is_random and small > 0 and None not in (one.decimals, other.decimals)
+        if line.gives_a_difference and (line.label or one.decimals is not None):
+            is_of_its_size = small > _ROUNDING and (large <= 10 * small or small > _GROSS)
+            return is_of_its_size or large <= _ROUNDING
+        is_a_count = small >= _MANY and large <= 2 * small
+        is_a_fraction = small > 0 and None not in (one.decimals, other.decimals)
+        return self._is_random and (is_a_count or is_a_fraction)
 
 
 class _Order:
