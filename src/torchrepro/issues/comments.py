@@ -13,6 +13,7 @@ _VALUE = re.compile(
     r"|(?:True|False|None|-?nan|-?inf|torch\.[a-z]+\d*|-?\d[\d.]*(?:e[-+]?\d+)?)(?![\w(]))"
 )
 _LONGEST_INTRODUCTION = 3  # words
+_APPROVAL = re.compile(r"(?im)\W*(is |as )?(expected|correct|ok|fine|good|right)\W*$")
 _COMMENT = re.compile(r"""(?:[^#'"]|"[^"]*"|'[^']*')*+#(.*)""")
 
 
@@ -35,7 +36,8 @@ def with_noted_values_printed(code: str) -> tuple[str, str]:
             if not line.lstrip().startswith("#"):
                 break
             below.append(line.lstrip(" #"))
-        if value := _value_in("\n".join([beside, *below]).strip()):
+        comment = "\n".join([beside, *below]).strip()
+        if (value := _value_in(comment)) and not _APPROVAL.match(comment.partition(value)[2]):
             values.insert(0, value)
             if not prints:
                 statement = "\n".join(lines[node.lineno - 1 : last])

@@ -27,9 +27,11 @@ _SECOND_HAND = re.compile(
 )
 _SIGNALS = {
     "SIGSEGV": r"seg(mentation)?[ -]?(fault|violation)|sigsegv|segv on|access violation"
-    r"|exit code -?(139|11)\b|signal 11\b|heap-buffer-overflow",
+    r"|exit code -?(139|11)\b|signal 11\b|heap-buffer-overflow|0xC0000005",
+    "SIGKILL": r"(?m:^(?-i:Killed)(: 9)?$)|exit code 137\b",
     "SIGFPE": r"floating[ -]point exception|sigfpe|\bfpe\b|exit code 136\b",
-    "SIGABRT": r"\babort(ed|s)?\b|sigabrt|terminate called|double free|free\(\): |malloc\(\): "
+    "SIGABRT": r"(?<!to )(?<!I )\babort(ed|s)?\b|sigabrt|terminate called"
+    r"|double free|free\(\): |malloc\(\): "
     r"|corrupted (size|double)|munmap_chunk|exit code 134\b",
     "SIGBUS": r"bus error|sigbus",
     "SIGILL": r"illegal instruction \(core|sigill",
@@ -48,7 +50,8 @@ _NO_ERROR = re.compile(
 )
 SILENT: dict[Silent, re.Pattern[str]] = {
     "hang": re.compile(
-        r"(?i)\bhang(s|ing|ed)?\b|\bhung\b|dead ?lock|\bfreezes\b(?! (the|all|its|a)\b)|\bstuck\b"
+        r"(?i)\bhang(s|ing|ed)?\b|\bhung\b|dead ?lock|\bfreezes\b(?! (the|all|its|a)\b)"
+        r"|\bstuck\b(?! (on|with) (this|it))"
         r"|infinite loop|never (return|finish|end|terminat|complet|exit)|forever|indefinitely"
     ),
     "memory": re.compile(

@@ -100,8 +100,10 @@ def _role_of(passage: Passage, text: str, versions: Versions) -> tuple[Role, str
     is_asked_for = words != passage.heading and phrases.is_a_wish(words)
     if is_asked_for or phrases.is_a_cure(passage) or is_of_the_good:
         return "right", release
-    if phrases.calls_it_wrong(words):
+    if phrases.calls_it_wrong(words) or (after := phrases.judgement_after(passage)) < 0:
         return "wrong", release
+    if after > 0:
+        return "right", release
     if re.search(r"Error\b|core dumped", text):
         # Nobody types out the frames of an error that they only wish for.
         is_wished = phrases.is_a_wish(words, passage.heading) and not _FRAME.search(text)

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -46,6 +46,7 @@ class Passage:
     heading: str = ""
     lead: str = ""  # the paragraph just above it
     is_title: bool = False
+    trail: str = ""  # of a block: the paragraph just below it
     post: int = 0  # 0 is the description, and the others are comments
 
 
@@ -71,6 +72,8 @@ def passages_of(markdown: str) -> list[Passage]:
             is_title = is_heading and not passages
             label = _LABEL.fullmatch(words.partition("\n")[0])
             heading = "" if is_title else words if is_heading else label[1] if label else heading
+            if passages and passages[-1].is_block and not is_heading:
+                passages[-1] = replace(passages[-1], trail=words)
             passages.append(Passage(words, False, "", heading, lead, is_title))
             lead = "" if is_title else words
     return passages

@@ -38,6 +38,18 @@ _WRONG = re.compile(
     re.IGNORECASE,
 )
 _DENIES = re.compile(rf"{_NOT} +(?:\w+ +)?(?:seg|crash|hang|rais|throw|error|fail)", re.IGNORECASE)
+_SENTENCE_BEGINS = re.compile(r"[.!?] +(?=[A-Z`])|\n")
+_AGAINST_ANOTHER = re.compile(
+    r"[^.`\n]{0,60}?(instead of|rather than|\bshould\b|\bexpected:? +[`\d]|is expected to"
+    r"|which is (wrong|incorrect)|\b(while|whereas|where) (numpy|eager|scipy))",
+    re.IGNORECASE,
+)
+_NOT_AS_WISHED = re.compile(rf"{_NOT} +(?:\w+ +){{0,3}}?expect(?:ed)?\b", re.IGNORECASE)
+_REFERS_BACK = re.compile(r"(?i)\W*((?:which|this|that) is [\w ]{1,30}?|as expected)(?:[.,;:]|$)")
+_NO_BUG_HERE = re.compile(rf"(?i){_NOT} (?:\w+ ){{0,2}}repro|\b(that|this|which) (fixed|solved) it")
+_OF_ANOTHER_LIBRARY = re.compile(
+    r"(?i)\b(numpy|scipy|tensorflow|jax) (\w+ )?(gives|returns|prints)"
+)
 CLAUSES = re.compile(r"[;,]? ?\b(?:but|however|whereas|while|yet|although|though)\b|;", re.I)
 
 
@@ -71,7 +83,7 @@ def is_said_to_work(passage: Passage) -> bool:
 
 def calls_it_wrong(words: str) -> bool:
     last = CLAUSES.split(words)[-1]
-    return bool(_WRONG.search(last)) and not is_a_wish(last)
+    return bool(_WRONG.search(last) or _NOT_AS_WISHED.search(last)) and not is_a_wish(last)
 
 
 def approves(words: str) -> bool:
@@ -86,17 +98,37 @@ def denies_a_failure(words: str) -> bool:
 
 def is_wished_at(text: str, offset: int) -> bool:
     """Whether the sentence so far makes what stands there a wish, or the right behaviour."""
-    before = re.split(r"[.!?] +(?=[A-Z`])|\n", text[max(offset - 300, 0) : offset])[-1]
+    before = _SENTENCE_BEGINS.split(text[max(offset - 300, 0) : offset])[-1]
     before = re.split(r"Error|Exception", before)[0]
     last = CLAUSES.split(before)[-1]
     is_set_against = re.search(r"(instead of|rather than|, not)\W*$", last)
     return bool(is_set_against or is_a_wish(before) or approves(last) or denies_a_failure(last))
 
 
+def is_called_wrong_at(text: str, start: int, end: int) -> bool:
+    """Whether its sentence sets the value there against the one that was wanted."""
+    before = _SENTENCE_BEGINS.split(text[max(start - 300, 0) : start])[-1]
+    *earlier, own = CLAUSES.split(before)
+    return bool(
+        _AGAINST_ANOTHER.match(text, end) or calls_it_wrong(own) or any(map(is_a_wish, earlier))
+    )
+
+
+def judgement_after(passage: Passage) -> int:
+    """1 if the words just under a block say that it is right, and -1 that it is wrong."""
+    words = "".join(sentences_of(passage.trail[:1000])[:1])
+    if _NO_BUG_HERE.search(words):
+        return 1
+    found = _REFERS_BACK.match(words)
+    return 0 if not found else -1 if calls_it_wrong(found[1]) else max(stance(found[1]), 0)
+
+
 def is_a_wish(words: str, heading: str = "") -> bool:
     """Whether they bring in what should have happened."""
-    if _BOTH.search(words):
+    if _BOTH.search(words) or _NOT_AS_WISHED.search(words):
         return False
+    if _OF_ANOTHER_LIBRARY.search(CLAUSES.split(words)[-1]):
+        return True
     wishes, facts = (list(each.finditer(words)) for each in (_WISHES, _FACTS))
     if wishes or (facts and words != heading):
         return bool(wishes) and (not facts or facts[-1].start() < wishes[-1].start())

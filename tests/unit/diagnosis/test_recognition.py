@@ -114,6 +114,7 @@ def test_an_error_that_begins_alike_is_not_the_quoted_one(said, ours):
         f"It does not raise `RuntimeError: {WORDS}`.",
         f"Eager mode correctly raises:\n{block(TRACEBACK)}",
         f"It segfaults. Its neighbour gives\n{block(TRACEBACK)}",
+        f"{block(TRACEBACK)}which is fine. But a sparse one gives garbage.",
         f"## Workaround\nThat gives\n{block(TRACEBACK)}",
         f'```cpp\nTORCH_CHECK(ok, "{WORDS}");\n```',
     ],
@@ -189,6 +190,16 @@ def test_a_script_that_checks_itself_needs_no_quoted_error():
     assert found(text + block(TRACEBACK), raising("AssertionError")) is None
 
 
+def test_a_check_that_is_not_the_reported_one_is_no_more_than_a_guess():
+    code = "```python\nimport torch\n\nassert torch.get_num_threads() == 64\nassert torch.ones(1) == 1\n```\n"
+    pasted = block(
+        '  File "a.py", line 4, in <module>\n    assert torch.ones(1) == 1\nAssertionError'
+    )
+    assert found(code, raising("AssertionError")) == "guess"
+    assert found(code + pasted, raising("AssertionError")) != "bug"
+    assert found(code + pasted, raising("AssertionError", 4)) == "bug"
+
+
 def test_a_warning_counts_where_the_report_speaks_of_one():
     run, pasted = printing(f"a.py:2: UserWarning: {WORDS}"), block(f"UserWarning: {WORDS}")
     assert found(f"Why does it warn?\n{FENCED}{pasted}", run) == "bug"
@@ -248,6 +259,18 @@ OURS = "eager: tensor([1.])\ncompiled: tensor([1.])"
         (f"{SHOWN}One gives `tensor([3.])`, and two give `tensor([4.])`.", "tensor([3.])", None),
         ("```python\nprint('start')\ntorch.ones(1)\n```\n" + block("start"), "start", None),
         ("```python\nprint('n=8:', time.time())\n```\n" + block("n=8: 3.2 ms"), "n=8: 1.1 ms", None),
+        (TWO + block("eager: tensor([1.])\nKilled"), OURS, None),
+        (TWO + "It stops after\n" + block("eager: tensor([1.])"), OURS, "guess"),
+        (f"{SHOWN}The answer is `tensor([3.])`, but I get 7.", "tensor([3.])", "guess"),
+        (f"{SHOWN}It prints 7. NumPy gives:\n{block('3.0')}", "3.0", None),
+        (f"{SHOWN}{block('3.0')}which is fine. With more it is garbage.", "3.0", None),
+        ("```python\nprint(torch.ones(3).sum())  # tensor(3.), correct\n```", "tensor(3.)", None),
+        (f"# Memory leak in log\n{SHOWN}{block('tensor([3.])')}", "tensor([3.])", None),
+        (f"# A wrong log\nMy own loop is slower.\n{SHOWN}{block('tensor([3.])')}", "tensor([3.])", "bug"),
+        (f"I am stuck on this, and had to abort.\n{SHOWN}{block('tensor([3.])')}", "tensor([3.])", "bug"),
+        (f"{SHOWN}I did not expect this:\n{block('tensor([3.])')}", "tensor([3.])", "bug"),
+        (f"{SHOWN}## Expected behavior\nIt should give `2.5`, but it gives `3.0`.", "3.0", "bug"),
+        (f"{SHOWN}This prints 3.0 instead of 2.5.", "3.0", "bug"),
         (RANDOM + block("tensor([0.31, 0.52])"), "tensor([0.72, 0.11])", "guess"),
         (RANDOM + block("tensor([0.31, nan])"), "tensor([0.72, nan])", "bug"),
         (RANDOM + block("tensor([0.31, 0.0])"), "tensor([0.72, 0.11])", None),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import islice
 
 from torchrepro.diagnosis.issue.match import Match, RunOfIssue
 from torchrepro.diagnosis.issue.quotations import Quotation, quotation_of
@@ -21,7 +22,9 @@ from torchrepro.verdicts.signatures import Signature, own_lines
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 
 _ALIKE = 0.85  # of two errors' characters, for them to be one error in other words
-_MOST_ERRORS = 20
+_MOST_ERRORS = _MOST_QUOTATIONS = 20
+_A_CHECK = re.compile(r"\s*(assert\b|[\w.]*(assert\w+|gradcheck)\()")
+_QUOTED_NAME = re.compile(r"""['"`]([A-Za-z_][\w:.]*)['"`]""")
 _WARNING = re.compile(r"\b([A-Z]\w*Warning): +(.+)")
 _A_CRASH = re.compile(r"\bcrash\w*|core dump\w*|kernel (dies|died)", re.IGNORECASE)
 _A_FAILURE = re.compile(
@@ -36,11 +39,19 @@ def quoted_errors(run: RunOfIssue) -> Iterator[tuple[Raised, Excerpt, Match]]:
     """Each of the run's errors, caught or not, whose words the report has."""
     for error in _errors_of(run.record.observation):
         kind, message = tracebacks.root_error(error)
-        for excerpt in run.excerpts:
-            is_prose = excerpt.form != "block"
-            found = quotation_of(kind, failures.headline(message), excerpt.text, is_prose=is_prose)
-            if found and _has_the_same_details(run, message, excerpt, found):
-                yield error, excerpt, _of_a_quotation(run, kind, message, excerpt, found)
+        headline = failures.headline(message)
+        quoting = (
+            (excerpt, found)
+            for excerpt in run.excerpts
+            if (
+                found := quotation_of(
+                    kind, headline, excerpt.text, is_prose=excerpt.form != "block"
+                )
+            )
+            if _has_the_same_details(run, message, excerpt, found)
+        )
+        for excerpt, found in islice(quoting, _MOST_QUOTATIONS):
+            yield error, excerpt, _of_a_quotation(run, kind, message, excerpt, found)
 
 
 def unquoted_failure(run: RunOfIssue) -> Match | None:
@@ -60,13 +71,19 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
     if found or run.complaints or run.candidate.is_doubted:
         return found
     facts = [*complaints.facts_in(run.excerpts)]
-    if named := _sentence_that_names_it(ending, facts):
+    named = _sentence_that_names_it(ending, facts)
+    if error is None or seen.signal:
+        return Match(exact, named) if named else None
+    pointed, code = _pointer_to(run, error, facts), _own_code(run, error)
+    if named and (pointed or failures.has_crashed(seen) or _is_at_the_end(run, error)):
         return _unless_it_is_the_model(run, Match(exact, named))
-    if error and _is_its_own_check(error):
-        return Match(exact, "".join(_own_code(run, error)[-1:]) or "a check that fails")
-    if error and (pointed := _pointer_to(run, error, facts)):
-        return Match(exact, pointed, "is where the report says that it fails")
-    return None
+    if _is_its_own_check(error):
+        later = run.script.text.split("\n")[max(_own_numbers(run, error), default=0) :]
+        is_early = not pointed and any(_A_CHECK.match(each) for each in later)
+        guess = "is from a check before the script's last" * is_early
+        return Match(exact, "".join(code[-1:]) or "a check that fails", guess)
+    words = named or pointed
+    return Match(exact, words, "is where the report says that it fails") if words else None
 
 
 def quoted_warning(run: RunOfIssue) -> Match | None:
@@ -150,26 +167,33 @@ def _unless_it_is_the_model(run: RunOfIssue, match: Match) -> Match:
 def _beside_a_quoted_one(run: RunOfIssue, exact: ErrorSymptom) -> Match | None:
     seen = run.record.observation
     error, ending = failures.failure(seen), failures.ending(seen)
-    frames = tracebacks.frames(error.traceback) if error else []
     if _ALLOCATION.search(ending):
         return None
     for excerpt, complaint in ((e, e.complaint) for e in run.excerpts if e.complaint):
         # A bare error is known only by where it was raised.
-        if ":" not in complaint.words and complaint.words == ending.partition(": assert")[0]:
-            theirs = tracebacks.frames(excerpt.text)
-            if (
-                not (theirs and frames)
-                or frames[-1].is_own
-                or frames[-1].function == theirs[-1].function
-            ):
-                return Match(exact, complaint.words)
+        is_bare = ":" not in complaint.words and complaint.words == ending.partition(": assert")[0]
+        if is_bare and error and _is_from_the_same_place(run, error, excerpt):
+            return Match(exact, complaint.words)
         if complaint.is_a_crash and seen.signal:
             return Match(exact, complaint.words, "is another crash than the reported one")
-        if SequenceMatcher(None, ending[:200], complaint.words[:200]).ratio() >= _ALIKE:
+        ours, theirs = ending[:200], complaint.words[:200]
+        names_the_same = _QUOTED_NAME.findall(ours) == _QUOTED_NAME.findall(theirs)
+        if names_the_same and SequenceMatcher(None, ours, theirs).ratio() >= _ALIKE:
             return Match(exact, complaint.words, "is nearly the quoted one")
     if run.candidate.is_doubted or not run.issue.versions.good:
         return None
     return Match(exact, run.complaints[0].words, "is not the quoted one", "the good release")
+
+
+def _is_from_the_same_place(run: RunOfIssue, error: Raised, excerpt: Excerpt) -> bool:
+    ours, theirs = tracebacks.frames(error.traceback), tracebacks.frames(excerpt.text)
+    if not ours or not (theirs or "assert" in excerpt.text):
+        return True
+    if ours[-1].is_own:
+        return (
+            "assert" not in excerpt.text or "".join(_own_code(run, error)[-1:])[:30] in excerpt.text
+        )
+    return not theirs or ours[-1].function == theirs[-1].function
 
 
 def _sentence_that_names_it(ending: str, facts: list[str]) -> str | None:
@@ -197,6 +221,11 @@ def _own_code(run: RunOfIssue, error: Raised) -> list[str]:
     return [run.script.text.split("\n")[at - 1].strip() for at in _own_numbers(run, error)]
 
 
+def _is_at_the_end(run: RunOfIssue, error: Raised) -> bool:
+    last = tree_of(run.script.text).body[-1:]
+    return any(each.lineno <= at for each in last for at in _own_numbers(run, error))
+
+
 def _pointer_to(run: RunOfIssue, error: Raised, facts: list[str]) -> str | None:
     """The report's words about the line that failed, or about its error."""
     lines, title = run.script.text.split("\n"), run.issue.title
@@ -219,8 +248,8 @@ def _pointer_to(run: RunOfIssue, error: Raised, facts: list[str]) -> str | None:
         return title
     said = [*filter(_tells_of_a_failure, facts)]
     calls = [name for at in numbers for name in re.findall(r"(\w{4,})\(", lines[at - 1])]
-    last = tree_of(run.script.text).body[-1:]
-    is_at_the_end = any(e.lineno <= at for e in last for at in numbers if not hasattr(e, "body"))
+    is_a_block = any(hasattr(each, "body") for each in tree_of(run.script.text).body[-1:])
+    is_at_the_end = _is_at_the_end(run, error) and not is_a_block
     about_it = (
         e for e in said if any(name in e for name in calls if name not in ("print", "repr"))
     )

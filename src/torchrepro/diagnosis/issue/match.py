@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from torchrepro.evidence.records import Record
@@ -29,11 +30,11 @@ class RunOfIssue:
     record: Record
     tolerance: float
 
-    @property
+    @cached_property
     def excerpts(self) -> Sequence[Excerpt]:
         return self.issue.excerpts_for(self.candidate)
 
-    @property
+    @cached_property
     def complaints(self) -> list[Complaint]:
         return [each.complaint for each in self.excerpts if each.complaint]
 

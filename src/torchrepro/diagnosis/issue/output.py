@@ -8,7 +8,7 @@ from functools import cached_property
 from torchrepro.diagnosis.issue.match import Match, RunOfIssue
 from torchrepro.evidence import failures
 from torchrepro.issues import complaints, phrases
-from torchrepro.issues.issue import Excerpt
+from torchrepro.issues.issue import Excerpt, Role
 from torchrepro.issues.versions import is_same
 from torchrepro.source.messages import messages_in
 from torchrepro.source.syntax import code_of
@@ -23,7 +23,12 @@ _CHATTER = re.compile(
     r".{0,300}Warning: |\[?[WIE]\d{3,4} |\[W |Process finished with exit code 0|(Using|Running on) "
 )
 _TRACEBACK = re.compile(r"(?m)^.*Traceback \(most recent(?s:.*)")
-_IN_A_SENTENCE = re.compile(r"`([^`\n]+)`")
+_IN_A_SENTENCE = re.compile(
+    r"`([^`\n]+)`|(?<=[a-z] )(-?\d[\d.]*(?<!\.)|True|False|nan)(?=,? (?:instead of|rather than) )"
+)
+_NOT_FINITE = re.compile(r"\b(nan|inf)\b")
+_MEASURES = re.compile(r"(?i)time|perf_counter|bench|Event\(|profil|memory|rss")
+_END_OF_THE_OUTPUT = 50_000  # characters
 _A_RESULT = re.compile(
     r"(tensor|array|torch\.Size)\(|[\[(][\[( ]*-?(\d[\d.e+-]*|True|False|nan|inf|tensor)\b[^*+]"
     r"|-?[\d.]+(e.?\d+)?$|\w+$|torch\.\w+$"
@@ -45,6 +50,7 @@ class Overlap:
     printed: Sequence[Finding]  # its lines that the run printed
     missing: Sequence[Finding]  # and those that it would have, had it gone as its author's did
     weight: int
+    role: Role
 
 
 @dataclass(frozen=True)
@@ -60,18 +66,18 @@ class OutputOfRun:
     def match(self) -> Match | None:
         if self.run.candidate.has_guesses or self.run.issue.symptom == "hang":
             return None
-        told = [each for each in self.overlaps if each.excerpt.role != "right"]
+        told = [each for each in self.overlaps if each.role != "right"]
         whole = [
             each
             for each in told
-            if not each.missing and self._is_telling(each.printed)
+            if not each.missing and self._is_telling([found.wanted for found in each.printed])
             if not self.run.is_another_scripts(each.excerpt)
         ]
         if not whole:
             return None if told else self._told_only_in_words()
         heaviest = max(each.weight for each in whole)
         whole = [each for each in whole if each.weight == heaviest]
-        is_called_wrong = any(each.excerpt.role == "wrong" for each in whole)
+        is_called_wrong = any(each.role == "wrong" for each in whole)
         if self._lacks_a_quoted_error(is_called_wrong=is_called_wrong):
             return None
         lines = self._in_one_order(whole)
@@ -79,10 +85,31 @@ class OutputOfRun:
         is_alarming = any(each.wanted.is_alarming for each in lines)
         others = [e for e in told if not (is_alarming and self.run.is_another_scripts(e.excerpt))]
         if not is_called_wrong and self._has_a_rival(others, heaviest):
-            return Match(symptom, symptom.text, "is only one of the outputs that the report shows")
-        if not all(e.is_exact for e in lines) and not is_alarming:
-            return Match(symptom, symptom.text, "has the reported form, with other random numbers")
-        return Match(symptom, symptom.text)
+            guess = "is only one of the outputs that the report shows"
+        elif not is_alarming and not all(each.is_exact for each in lines):
+            guess = "has the reported form, with other random numbers"
+        elif is_called_wrong or (is_alarming and (heaviest or _NOT_FINITE.search(symptom.text))):
+            guess = ""
+        elif not heaviest or all(each.excerpt.post for each in whole):
+            guess = "is only mentioned in the report, and not called wrong"
+        else:
+            guess = "is not the script's last result" * (not self._has_the_last_result(lines))
+        return Match(symptom, symptom.text, guess)
+
+    def _has_the_last_result(self, lines: Sequence[Finding]) -> bool:
+        """A paste that stops short of it may be an input, or all that came before a hang."""
+        if self.run.record.observation.timed_out_after is not None:
+            return False
+        results = [each for each in self._own_lines if self._is_telling([each])]
+        return not results or results[-1].text in {each.printed for each in lines}
+
+    @cached_property
+    def _own_lines(self) -> list[Line]:
+        """The last that the script's own code printed as results."""
+        own = "\n".join(output_of(self.run.record).texts.values())[-_END_OF_THE_OUTPUT:]
+        lines = self.run.record.observation.output[-_END_OF_THE_OUTPUT:].split("\n")
+        order = {text.strip(): at for at, text in enumerate(lines)}
+        return sorted(lines_of(own), key=lambda e: order.get(e.text.split("\n")[-1].strip(), -1))
 
     @cached_property
     def _source(self) -> str:
@@ -116,14 +143,17 @@ class OutputOfRun:
             if each.tokens and not _CHATTER.match(each.bare)
             if each.label not in self._about_the_machine
         ]
-        weight = _WEIGHTS[excerpt.form]
+        weight, role = _WEIGHTS[excerpt.form], excerpt.role
         if excerpt.form == "prose":  # which may hold output with no fence
             lines = [
                 e for e in lines if "`" not in e.bare and (e.has_a_value or self._is_its_own(e))
             ]
             unfenced = [e for e in self._lines.find(lines) if e.is_printed or self._is_missed(e)]
-            weight = _WEIGHTS["block"] if unfenced else weight
-            lines = [each.wanted for each in unfenced] or [*self._values_in_sentences(excerpt.text)]
+            if lines := [each.wanted for each in unfenced]:
+                weight = _WEIGHTS["block"]
+            elif values := [*self._values_in_sentences(excerpt.text)]:
+                wrong = [line for line, is_wrong in values if is_wrong]
+                lines, role = wrong or [line for line, _ in values], "wrong" if wrong else role
         findings = self._lines.find(lines)
         if not weight:  # a sentence's number may be about anything
             findings = [each for each in findings if each.is_exact or not each.is_printed]
@@ -134,22 +164,31 @@ class OutputOfRun:
             [each for each in findings if each.is_printed],
             [each for each in missing if not (is_raised and _is_an_error(each.wanted))],
             weight,
+            role,
         )
 
-    def _values_in_sentences(self, text: str) -> Iterator[Line]:
-        """One that stands in the script too is an input."""
-        source = "".join(self._source.split())
+    def _values_in_sentences(self, text: str) -> Iterator[tuple[Line, bool]]:
+        """With whether its sentence calls each wrong. One that the script has too is an input."""
         for span in _IN_A_SENTENCE.finditer(text):
-            line = Line(span[1])
-            is_a_result = _A_RESULT.match(span[1]) and line.has_a_value
-            is_an_input = re.search(
-                rf"(?<![\w.]){re.escape(''.join(span[1].split()))}(?![\w.])", source
-            )
-            if is_a_result and not is_an_input and not phrases.is_wished_at(text, span.start()):
-                yield line
+            line = Line(span[1] or span[2])
+            if not (_A_RESULT.match(line.text) and line.has_a_value):
+                continue
+            if phrases.is_wished_at(text, span.start()):
+                continue
+            is_wrong = phrases.is_called_wrong_at(text, *span.span())
+            if is_wrong or "".join(line.text.split()) not in self._unspaced_source:
+                yield line, is_wrong
+
+    @cached_property
+    def _unspaced_source(self) -> str:
+        return "".join(self._source.split())
+
+    @cached_property
+    def _openings(self) -> tuple[str, ...]:
+        return tuple(self._messages)
 
     def _is_its_own(self, line: Line) -> bool:
-        return any(line.bare.startswith(each) for each in self._messages)
+        return line.bare.startswith(self._openings)
 
     def _is_missed(self, finding: Finding) -> bool:
         """Any other line is a log, or its author's remark."""
@@ -161,12 +200,20 @@ class OutputOfRun:
         is_a_value = line.has_a_value and _A_RESULT.match(line.bare)
         return bool(finding.has_a_counterpart or is_a_value) and not phrases.is_a_wish(line.label)
 
-    def _is_telling(self, printed: Sequence[Finding]) -> bool:
-        """Whether it holds a result. Beside timings, a plain number tends to be only a size."""
-        lines = [each.wanted for each in printed if self._messages.get(each.wanted.bare, True)]
-        if self.run.issue.symptom or any(each.is_a_measurement and each.label for each in lines):
+    def _is_telling(self, printed: Sequence[Line]) -> bool:
+        """Whether it holds a result. Beside a cost, any other value is only its setting."""
+        lines = [each for each in printed if self._messages.get(each.bare, True)]
+        if self._is_about_a_cost:
+            return any(each.is_alarming and not each.gives_a_difference for each in lines)
+        if any(each.is_a_measurement and each.label for each in lines):
             return any(each.is_alarming or "tensor(" in each.text for each in lines)
         return any(each.has_a_value or self._is_its_own(each) or not each.label for each in lines)
+
+    @cached_property
+    def _is_about_a_cost(self) -> bool:
+        symptom, title = self.run.issue.symptom, self.run.issue.title
+        is_titled = symptom and (not title or complaints.SILENT[symptom].search(title))
+        return bool(is_titled or (symptom and _MEASURES.search(self._source)))
 
     def _lacks_a_quoted_error(self, *, is_called_wrong: bool) -> bool:
         """What a script prints before its error is no bug."""
@@ -198,12 +245,16 @@ class OutputOfRun:
         makes_a_nan = re.search(r"(?i)\bnans?\b", run.issue.title) and not re.search(
             r"'-?nan'|\.nan\b", self._source
         )
-        for (code, _), text in output_of(run.record).texts.items():
-            for line in lines_of(text):
-                if differs and _COMPARES.search(code) and re.search(r"\bFalse\W*$", line.text):
-                    return Match(self._symptom([line]), differs)
-                if makes_a_nan and re.search(r"\bnan\b", line.text.removeprefix(line.label)):
-                    return Match(self._symptom([line]), run.issue.title)
+        # An earlier one may be a control.
+        compared = [
+            t for (code, _), t in output_of(run.record).texts.items() if _COMPARES.search(code)
+        ]
+        for line in lines_of("".join(compared[-1:]))[-1:] if differs else ():
+            if re.search(r"\bFalse\W*$", line.text):
+                return Match(self._symptom([line]), differs)
+        for line in self._own_lines[-1:] if makes_a_nan else ():
+            if re.search(r"\bnan\b", line.text.removeprefix(line.label)):
+                return Match(self._symptom([line]), run.issue.title)
         return None
 
     def _symptom(self, lines: Sequence[Line]) -> PastedOutput:

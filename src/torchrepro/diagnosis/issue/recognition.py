@@ -23,11 +23,11 @@ def recognise(run: RunOfIssue, only: SymptomName | None = None) -> Match | None:
     )
     is_only_the_error = printed is not None and "\n" not in printed.words
     failure = errors.unquoted_failure(run)
-    if failure and output.overlaps and not run.complaints and not failure.guess:
-        is_pasted = any(
-            e.missing and e.weight and e.excerpt.role != "right" for e in output.overlaps
-        )
-        failure = replace(failure, guess="is not the output that it pastes" * is_pasted)
+    is_pasted = any(
+        each.missing and each.weight and each.role != "right" for each in output.overlaps
+    )
+    if failure and is_pasted and not (run.complaints or failure.guess):
+        failure = replace(failure, guess="is not the output that it pastes")
     found = [
         *ended_by,
         *(caught if is_only_the_error else ()),
@@ -35,7 +35,7 @@ def recognise(run: RunOfIssue, only: SymptomName | None = None) -> Match | None:
         *caught,
         failure,
         _hang(run),
-        errors.quoted_warning(run),
+        None if is_pasted else errors.quoted_warning(run),
     ]
     wanted = [each for each in found if each and only in (None, each.symptom.name)]
     return min(wanted, key=lambda each: bool(each.guess), default=None)

@@ -35,7 +35,8 @@ def by_issue(prober: Prober, case: Case, issue: Issue) -> Diagnosis:
     if not (case.is_given_as_bad or case.settings.is_set_by_user("stack")):
         return _as_reported(trials)
     torch, chosen = case.request.stack.torch, releases_to_try(issue, case.newest, case.oldest)
-    is_reported = torch in chosen.releases[:1]
+    also_named = (version.partition("+")[0] for version in issue.versions.also_named)
+    is_reported = torch in chosen.releases[:1] or getattr(torch, "version", "") in also_named
     trials.kept_back = 0 if is_reported else _FOR_THE_REPORTED_RELEASE
     trial = _best_on(trials, [torch if isinstance(torch, Release) else None])
     if trial.shows_the_bug:
@@ -94,6 +95,8 @@ def _confirmed(trials: Trials, trial: Trial) -> Trial:
     is_faint = found.judgement.is_doubted({DoubtKind.UNCONFIRMED})
     if not match or match.confirmer == "the user" or not trials.has_room_for(1):
         return trial
+    if match.symptom.name == "error" and not (trials.issue.complaint or _is_placed(trials)):
+        return trial  # a release that was only sampled may be too old for the script
     if not is_faint and not (match.guess and found.verdict == "reproduced"):
         return trial
     other, newest = _good_stack(trials, trial), case.newest or releases()[-1]
@@ -107,6 +110,12 @@ def _confirmed(trials: Trials, trial: Trial) -> Trial:
     remark = f"This {match.symptom.name} {why}, and {is_free}, so it is taken as the bug."
     found = replace(again, remarks=(*found.remarks, remark))
     return replace(trial, found=found, match=replace(match, guess=""))
+
+
+def _is_placed(trials: Trials) -> bool:
+    issue, case = trials.issue, trials.case
+    is_chosen = case.is_given_as_bad or case.settings.is_set_by_user("stack")
+    return bool(issue.versions.torch or issue.date or is_chosen)
 
 
 def _good_shows_it(trials: Trials, trial: Trial) -> bool:

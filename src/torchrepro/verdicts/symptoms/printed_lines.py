@@ -1,6 +1,7 @@
 """Finding the lines that somebody pasted among those that a run printed."""
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from torchrepro.verdicts.symptoms.tokens import NOISE, Token, alike, all_alike, 
 _MOST_LINES = 4000  # of a run: half from its start, and half from its end
 _LONGEST_VALUE = 200  # lines
 _MARK = re.compile(r"^\s*(?:>>>|->|=>|Out ?\[\d*\]:|\[rank\d+\]:)\s*")
-_REMARK = re.compile(r"\s+(?:#|<-|<=+ |←|⬅|//|\((?:expected|should|wrong|correct)).*", re.DOTALL)
+_REMARK = re.compile(r"\s(?:#|<-|<=+ |←|⬅|//|\((?:expected|should|wrong|correct)).*", re.DOTALL)
 _LABEL = re.compile(
     r"\s*((?:[^\W\d]|\[\w[\w ]*\] )(?:[^:=\[(\n]|\([^()\n]*\)){0,60}?)"
     r"(?: *(?::|=|->) *| +(?=(?:tensor|array|torch\.Size)\())(?=\S)"
@@ -27,6 +28,7 @@ _A_DIFFERENCE = re.compile(
     r"diff|delta|\berr|_err|mismatch|deviat|discrep|\bgap|\w - \w", re.IGNORECASE
 )
 _BAD_IF_TRUE = re.compile(r"nan|inf\b|mismatch|differ|bug|wrong|corrupt", re.IGNORECASE)
+_MOST_MISSES = 10  # after which no more lines of one paste are searched for
 _MANY = 1000
 _ROUNDING, _GROSS = 1e-5, 0.1
 
@@ -86,9 +88,13 @@ class Line:
 @dataclass(frozen=True)
 class Finding:
     wanted: Line
-    is_printed: bool
+    printed: str = ""  # the run's line, if it has one
     is_exact: bool = False
     has_a_counterpart: bool = False  # a line with the same words and other values
+
+    @property
+    def is_printed(self) -> bool:
+        return bool(self.printed)
 
 
 def lines_of(text: str) -> list[Line]:
@@ -119,19 +125,17 @@ class PrintedLines:
 
     def _in_order(self, wanted: Sequence[Line], order: "_Order") -> Iterator[Finding]:
         """A label tells a line from the others, and without one only its place does."""
-        used, after, missing = set[int](), -1, set[Line]()
+        used, after, misses = set[int](), -1, 0
         for line in wanted:
-            pairs = [] if line in missing else order.like(line)
-            free = (
-                each for each in pairs if each[0] not in used and (line.label or each[0] > after)
-            )
-            found = next((each for each in free if self._agree(line, *each[1:])), None)
-            if found:
+            pairs = order.like(line, after) if misses < _MOST_MISSES else ()
+            free = (each for each in pairs if each[0] not in used)
+            if found := next((each for each in free if self._agree(line, *each[1:])), None):
                 used.add(after := found[0])
-                yield Finding(line, True, all_alike(*found[1:], self._tolerance))
+                yield Finding(line, order.lines[after].text, all_alike(*found[1:], self._tolerance))
             else:
-                missing.add(line)
-                yield Finding(line, False, has_a_counterpart=order.has_a_counterpart(line))
+                has_a_counterpart = order.has_a_counterpart(line)
+                misses += has_a_counterpart
+                yield Finding(line, has_a_counterpart=has_a_counterpart)
 
     def _agree(self, line: Line, wanted: Sequence[Token], printed: Sequence[Token]) -> bool:
         return all(
@@ -158,7 +162,7 @@ class _Order:
     """Printed lines, by the form of each and of its value."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        self._lines = lines
+        self.lines = lines
         self._labels = {each.label for each in lines}
         self._whole: dict[Form, list[int]] = defaultdict(list)
         self._values: dict[Form, list[int]] = defaultdict(list)
@@ -168,13 +172,21 @@ class _Order:
         with_values = [each for each in lines if each.has_a_value]
         self._words = {_words(part) for each in with_values for part in (each.tokens, each.value)}
 
-    def like(self, wanted: Line) -> Iterator[tuple[int, Sequence[Token], Sequence[Token]]]:
+    def like(
+        self, wanted: Line, after: int
+    ) -> Iterator[tuple[int, Sequence[Token], Sequence[Token]]]:
         """Where each stands, and the tokens to compare. Authors add labels, and leave them out."""
-        for at in self._whole.get(_form(wanted.tokens), ()):
-            yield at, wanted.tokens, self._lines[at].tokens
+
+        def following(places: Sequence[int]) -> Iterator[int]:
+            start = bisect(places, after)
+            for index in range(start, len(places) + (start if wanted.label else 0)):
+                yield places[index % len(places)]
+
+        for at in following(self._whole.get(_form(wanted.tokens), ())):
+            yield at, wanted.tokens, self.lines[at].tokens
         if self._has_no_label_of_the_scripts(wanted):
-            for at in self._values.get(_form(wanted.value), ()):
-                yield at, wanted.value, self._lines[at].value
+            for at in following(self._values.get(_form(wanted.value), ())):
+                yield at, wanted.value, self.lines[at].value
 
     def has_a_counterpart(self, wanted: Line) -> bool:
         parts = [wanted.tokens, *[wanted.value] * self._has_no_label_of_the_scripts(wanted)]
