@@ -10,6 +10,7 @@ from textwrap import indent
 from torchrepro.issues import phrases
 from torchrepro.issues.passages import Passage
 from torchrepro.issues.snippets import Snippet
+from torchrepro.issues.versions import mentions_in
 from torchrepro.source.names import (
     USUAL_IMPORTS,
     defined_at_the_top,
@@ -78,7 +79,8 @@ class Piece:
         if has_no_home or (self.lacks and _LIBRARY_SOURCE.search(self.passage.lead)):
             return "quoted source"
         shows_a_failure = re.search(r"Error\b|core dumped", self.snippet.output)
-        if phrases.is_said_to_work(self.passage) and not shows_a_failure:
+        on_a_release = any(mentions_in(phrases.last_words(self.passage)))  # and fails on another
+        if phrases.is_said_to_work(self.passage) and not (shows_a_failure or on_a_release):
             return "said to work"
         return ""
 

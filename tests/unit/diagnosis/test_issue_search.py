@@ -8,7 +8,7 @@ from worlds import WORDS, fails, passes, report
 from torchrepro import api
 from torchrepro.errors import UsageError
 
-CODE = "import torch\nparts = torch.ones(2)\ntotal = parts.sum()\nprint(total)\n"
+CODE = "size = 1\nimport torch\nparts = torch.ones(2)\ntotal = parts.sum()\nprint(total)\n"
 ERROR = f"```\nRuntimeError: {WORDS}\n```\n"
 
 
@@ -50,7 +50,7 @@ def test_the_comment_names_the_later_script_that_matched_and_the_words(world):
 def test_a_report_costs_at_most_eight_probes(world, said, flags, ending):
     world.by_release({})
     blocks = "\n".join(fenced(CODE.replace("2", str(n)) + "# parts.flip(0)\n") for n in range(9))
-    text = f"It sometimes fails. {said}\n\nPython 3.11\n{blocks}{ending}"
+    text = f"It sometimes fails. {said}\n\nFlags: sse2 avx2\n{blocks}{ending}"
     found = api.run(world.write("issue.md", text), **flags)
     assert found.verdict == "inconclusive" and 4 <= len(world.probes) <= 8
     before = len(world.probes)

@@ -27,6 +27,7 @@ _VALUE_WORD = re.compile(
 _A_DIFFERENCE = re.compile(
     r"diff|delta|\berr|_err|mismatch|deviat|discrep|\bgap|\w - \w", re.IGNORECASE
 )
+_SHOUTS = re.compile(r"\b(FAIL(ED)?|MISMATCH|WRONG)\b")
 _BAD_IF_TRUE = re.compile(r"nan|inf\b|mismatch|differ|bug|wrong|corrupt", re.IGNORECASE)
 _MOST_MISSES = 10  # after which no more lines of one paste are searched for
 _MANY = 1000
@@ -73,7 +74,11 @@ class Line:
     def is_alarming(self) -> bool:
         """It speaks of a fault whatever the script's random inputs were."""
         truths = [each.value for each in self.tokens if each.is_a_truth]
-        if not all(each.is_finite for each in self.tokens) or 0 in truths:
+        if (
+            not all(each.is_finite for each in self.tokens)
+            or 0 in truths
+            or _SHOUTS.search(self.bare)
+        ):
             return True
         first = next((each.value for each in self.value if each.value is not None), 0)
         is_large = abs(first) > _ROUNDING
@@ -153,9 +158,10 @@ class PrintedLines:
         if line.gives_a_difference and (line.label or one.decimals is not None):
             is_of_its_size = small > _ROUNDING and (large <= 10 * small or small > _GROSS)
             return is_of_its_size or large <= _ROUNDING
+        is_rounding = large <= _ROUNDING and None not in (one.decimals, other.decimals)
         is_a_count = small >= _MANY and large <= 2 * small
         is_a_fraction = small > 0 and None not in (one.decimals, other.decimals)
-        return self._is_random and (is_a_count or is_a_fraction)
+        return self._is_random and (is_a_count or is_a_fraction or is_rounding)
 
 
 class _Order:
