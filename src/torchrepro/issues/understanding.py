@@ -138,6 +138,13 @@ def _post(comment: Comment, position: int) -> _Post:
         Piece(at, each, dissect(each.text, each.language), number)
         for number, (at, each) in enumerate(fenced, 1)
     ]
+    if len(with_code := [each for each in blocks if each.code]) == 1 and not comment.number:
+        # The only script is no workaround, whatever its introduction mentions.
+        only = with_code[0]
+        if only.objection == "a workaround" and not phrases.is_a_cure(
+            replace(only.passage, lead="")
+        ):
+            blocks[blocks.index(only)] = replace(only, passage=replace(only.passage, lead=""))
     uses_vision = any("torchvision" in each.code for each in blocks)
     return _Post(comment, passages, blocks, versions_in(printable(body), passages, uses_vision))
 

@@ -173,11 +173,13 @@ def _beside_a_quoted_one(run: RunOfIssue, exact: ErrorSymptom) -> Match | None:
         # A bare error is known only by where it was raised.
         is_bare = ":" not in complaint.words and complaint.words == ending.partition(": assert")[0]
         if is_bare and error and _is_from_the_same_place(run, error, excerpt):
-            return Match(exact, complaint.words)
+            by_its_type = ErrorSymptom(Signature(complaint.patterns, derived=True))
+            return Match(exact if exact.signature.shown_by(seen) else by_its_type, complaint.words)
         if complaint.is_a_crash and seen.signal:
             return Match(exact, complaint.words, "is another crash than the reported one")
         ours, theirs = ending[:200], complaint.words[:200]
-        names_the_same = _QUOTED_NAME.findall(ours) == _QUOTED_NAME.findall(theirs)
+        names = [{*_QUOTED_NAME.findall(each)} for each in (ours, theirs)]
+        names_the_same = not all(names) or names[0] & names[1]
         if names_the_same and SequenceMatcher(None, ours, theirs).ratio() >= _ALIKE:
             return Match(exact, complaint.words, "is nearly the quoted one")
     if run.candidate.is_doubted or not run.issue.versions.good:
@@ -231,11 +233,9 @@ def _pointer_to(run: RunOfIssue, error: Raised, facts: list[str]) -> str | None:
     lines, title = run.script.text.split("\n"), run.issue.title
     numbers = _own_numbers(run, error)
     message = tracebacks.root_error(error)[1]
-    underlined = re.findall(r"(.*)\n *~+ <--- HERE", message)[:1]
-    pasted = {
-        line.strip() for e in run.excerpts if e.form == "block" for line in e.text.split("\n")
-    }
-    for code in [*_own_code(run, error), *map(str.strip, underlined)]:
+    underlined = re.findall(r"(?<!~)~+ <--- HERE", message)[:1]
+    pasted = {line.strip() for each in run.excerpts for line in each.text.split("\n")}
+    for code in [*_own_code(run, error), *underlined]:
         if code in pasted or any(each in code for each in pasted if each.endswith(")")):
             return code
     notes = (comments_in("\n".join(lines[max(at - 2, 0) : at])) for at in numbers)
@@ -253,7 +253,11 @@ def _pointer_to(run: RunOfIssue, error: Raised, facts: list[str]) -> str | None:
     about_it = (
         e for e in said if any(name in e for name in calls if name not in ("print", "repr"))
     )
-    return next(about_it, said[0] if said and is_at_the_end else None)
+    # On its author's own release, the script cannot fail for being too new.
+    is_as_reported = (run.issue.versions.torch or "").partition("+")[
+        0
+    ] == run.record.setup.stack.torch
+    return next(about_it, said[0] if said and (is_at_the_end or is_as_reported) else None)
 
 
 def _tells_of_a_failure(words: str) -> bool:

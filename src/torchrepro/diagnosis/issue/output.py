@@ -143,6 +143,10 @@ class OutputOfRun:
             if each.tokens and not _CHATTER.match(each.bare)
             if each.label not in self._about_the_machine
         ]
+        # Ranks, replicas and loops repeat a line as often as their author's machine had them.
+        lines = [
+            *{(each.text if each.label else at): each for at, each in enumerate(lines)}.values()
+        ]
         weight, role = _WEIGHTS[excerpt.form], excerpt.role
         if excerpt.form == "prose":  # which may hold output with no fence
             lines = [

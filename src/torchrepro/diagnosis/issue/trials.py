@@ -33,6 +33,7 @@ class Trial:
     request: Request  # before it was watched
     found: Diagnosis  # by the match's symptom, if there is one
     match: Match | None = None
+    is_superseded: bool = False  # by one that had what it lacked
 
     @property
     def shows_the_bug(self) -> bool:
@@ -49,7 +50,7 @@ class Trial:
     def progress(self) -> int:
         """How near it came."""
         record, doubt = self.found.record, self.found.judgement.doubt
-        if record is None:
+        if record is None or self.is_superseded:
             return 0
         if self.match and not (self.match.guess and self.match.confirmer == "the user"):
             return 4 if self.match.guess else 5
@@ -82,7 +83,9 @@ class Trials:
         yield trial
         record = trial.found.record
         if record and (more := setups.with_what_it_lacked(request, record.observation)):
+            place = len(self.made) - 1
             for each in self.of(candidate, more[0]):
+                self.made[place] = replace(trial, is_superseded=bool(each.found.record))
                 yield self._remarking(each, f"It needed {more[1]}.")
         elif record and record.observation.stall and self._watch(request).patience < HANGS_AFTER:
             yield from filter(None, [self.once(candidate, request, Watch())])
