@@ -15,7 +15,9 @@ _EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?:: ?(.*))?")
 # An error that another one quotes, as torch.compile's and TorchScript's do.
 # It follows any error of torch.compile, and so says nothing of one that has no message.
 COMPILERS_ADVICE = re.compile(r"\s*(Set TORCH|You can suppress|from user code|While executing)")
-_QUOTED = re.compile(r"^(?:\w+\.)*([A-Z]\w*(?:Error|Exception)):(?: (?=\S)| ?$)", re.MULTILINE)
+_QUOTED = re.compile(
+    r"^(?:\w+\.)*((?:[A-Z]\w*)?Exception|[A-Z]\w*Error):(?: (?=\S)| ?$)", re.MULTILINE
+)
 # Triton and C++ compilers give their reason under a first line that says nothing.
 _TRITON_REASON = re.compile(r"""^ *\^\n(?:(\w+)\(['"](.+)['"]\)|(\S.*))$""", re.MULTILINE)
 _CPP_REASON = re.compile(r"^\S+:\d+:\d+: ((?:fatal )?error: .*)", re.MULTILINE)

@@ -134,9 +134,9 @@ def _promise(chain: Sequence[Piece], report: _Report) -> float:
 
 def _candidate(code: str, chain: Sequence[Piece], report: _Report) -> Candidate:
     added = []
-    is_idle = why_nothing_runs(code.encode()) and (
-        "(self" in code or not tests_never_run(code.encode())
-    )
+    source = code.encode()
+    is_a_method = re.search(r"(?m)^def test\w*\(self\b", code)
+    is_idle = is_a_method or (why_nothing_runs(source) and not tests_never_run(source))
     if is_idle and (call := completions.call_of_its_function(code)):
         code, added = f"{code}\n\n{call}\n", [call]
     supplied = _supplied(code, report)
@@ -166,7 +166,7 @@ def _candidate(code: str, chain: Sequence[Piece], report: _Report) -> Candidate:
 
 
 def _supplied(code: str, report: _Report) -> list[str]:
-    """The usual imports, those of names that the report spells out elsewhere, and the device."""
+    """The usual imports, those that the report spells out elsewhere, and what a test is given."""
     names = undefined_names(code)
     lines = imports_for(names)
     for name in (each for each in names if each not in USUAL_IMPORTS and f"{each}(" in code):
@@ -175,6 +175,14 @@ def _supplied(code: str, report: _Report) -> list[str]:
     if "device" in names:
         on_a_card = re.search(r"(?i)\b(cuda|gpu)\b", f"{code} {report.text}")
         lines.append(f'device = "{"cuda" if on_a_card else "cpu"}"')
+    if "dtype" in names:
+        lines.append("dtype = torch.float32")
+    if "self" in names and re.search(r"self\.assert|def test\w*\(self", code):
+        # Only torch's own class compares tensors.
+        home = "torch.testing._internal.common_utils" if "assertEqual" in code else "unittest"
+        lines += [f"from {home} import TestCase", "self = TestCase()"]
+    if "dtype" in names and "import torch" not in lines:
+        lines.insert(0, "import torch")
     is_bare = "torch" not in "".join([code, *lines]) and not references(code.encode()).modules
     return ["import torch", *lines] if is_bare and not report.modules else lines
 

@@ -123,11 +123,14 @@ def is_second_hand(error: Raised) -> bool:
 def facts_in(excerpts: Sequence[Excerpt]) -> Iterator[str]:
     """The clauses of its sentences, less wishes and denials."""
     prose = (each.text for each in excerpts if each.form == "prose" and each.role != "right")
-    for sentence in (each for text in prose for each in sentences_of(text)):
-        for clause in phrases.CLAUSES.split(sentence):
-            is_no_fact = phrases.denies_a_failure(clause) or phrases.is_a_wish(clause)
-            if not is_no_fact and not _ABOUT_COLLECT_ENV.search(clause):
-                yield clause
+    return (clause for text in prose for clause in facts_of(text))
+
+
+def facts_of(text: str) -> Iterator[str]:
+    for clause in (each for whole in sentences_of(text) for each in phrases.CLAUSES.split(whole)):
+        is_no_fact = phrases.denies_a_failure(clause) or phrases.is_a_wish(clause)
+        if not is_no_fact and not _ABOUT_COLLECT_ENV.search(clause):
+            yield clause
 
 
 def _errors(lines: Sequence[str], text: str) -> Iterator[tuple[str, str]]:

@@ -77,9 +77,8 @@ def call_of_its_function(code: str) -> str | None:
         given = function.args
         names = [each.arg for each in given.args[: len(given.args) - len(given.defaults)]]
         is_a_test = function.name.startswith("test")
-        if not names or (is_a_test and {*names} <= {"self", "device"}):
-            values = {"self": "unittest.TestCase()", "device": "device"}
-            return f"{function.name}({', '.join(values[each] for each in names)})"
+        if not names or (is_a_test and {*names} <= {"self", "device", "dtype"}):
+            return f"{function.name}({', '.join(names)})"
     return None
 
 

@@ -71,12 +71,16 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
     if found or run.complaints or run.candidate.is_doubted:
         return found
     facts = [*complaints.facts_in(run.excerpts)]
-    named = _sentence_that_names_it(ending, facts)
+    remarks = (e.text for e in run.excerpts if e.form != "prose" and e.role != "right")
+    clauses = (each for text in remarks for each in complaints.facts_of(text))
+    named = _sentence_that_names_it(ending, [*facts, *clauses])
     if error is None or seen.signal:
         return Match(exact, named) if named else None
     pointed, code = _pointer_to(run, error, facts), _own_code(run, error)
     if named and (pointed or failures.has_crashed(seen) or _is_at_the_end(run, error)):
-        return _unless_it_is_the_model(run, Match(exact, named))
+        why = "is named, though the report says that the bug is an error which is not raised"
+        is_the_model = complaints.misses_an_error(run.excerpts) and not failures.has_crashed(seen)
+        return Match(exact, named, why * is_the_model, "the user")
     if _is_its_own_check(error):
         later = run.script.text.split("\n")[max(_own_numbers(run, error), default=0) :]
         is_early = not pointed and any(_A_CHECK.match(each) for each in later)

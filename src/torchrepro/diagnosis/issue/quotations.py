@@ -11,7 +11,7 @@ _PATH = re.compile(r"[/\\].*\.\w|\w\.(?:cpp|cuh|cu|cc|c|h|py)\b")
 _WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
 _SAYS_NOTHING = re.compile(r"an?|the|at|[a-z]\d+")
 _OF_ANY_ASSERTION = re.compile(r"INTERNAL ASSERT FAILED|please report a bug to PyTorch\.?", re.I)
-_SENTENCE_ENDS = re.compile(r"(?<=[\w)])\. +[A-Z]")
+_SENTENCE_ENDS = re.compile(r"(?<=[\w)'`])\. +[A-Z]")
 _CUT_OFF = re.compile(r"[^\w\n]{0,6}?(?:\.\.\.|…|<\w)")
 _OPENS = re.compile(r"(?:^|Error:|Exception:|Warning:|\.\.\.|…|[`\"“]\Z)\W*\Z")
 _DISTINCTIVE = 20  # letters

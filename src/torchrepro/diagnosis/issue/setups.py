@@ -98,8 +98,8 @@ def _with_its_gpus(
 def with_what_it_lacked(request: Request, seen: Observation) -> tuple[Request, str] | None:
     """For a run that stopped short of the bug for want of something; and what that is."""
     words, stack, gpus = failures.ending(seen), request.stack, request.gpus
-    module = re.search(r"No module named '(\w+)'", words)
-    package = PACKAGES.get(module[1]) if module else None
+    module = re.search(r"No module named '(\w+)'|pip install (\w+)", words)
+    package = PACKAGES.get(module[1] or module[2]) if module else None
     if package and package not in map(requirement_name, stack.extras):
         return replace(request, stack=replace(stack, extras=(*stack.extras, package))), package
     said = seen.exception.traceback if seen.exception else ""

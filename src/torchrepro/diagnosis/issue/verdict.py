@@ -1,11 +1,13 @@
 """From a report's trials to its verdict."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import replace
 
 from torchrepro.diagnosis.comparison import by_comparing
 from torchrepro.diagnosis.diagnosis import Diagnosis, ReadingOfIssue
 from torchrepro.diagnosis.issue import gaps
+from torchrepro.diagnosis.issue.match import Match
 from torchrepro.diagnosis.issue.search import search
 from torchrepro.diagnosis.issue.trials import Trial, Trials
 from torchrepro.errors import UsageError
@@ -21,6 +23,7 @@ from torchrepro.verdicts.symptoms import SymptomName
 from torchrepro.verdicts.symptoms.clean_error import MissingError
 
 _FOR_A_COMPARISON = 3  # probes, beyond the first of the bad side
+_A_WHILE = datetime.timedelta(days=365)
 _FOR_THE_REPORTED_RELEASE = 3
 
 
@@ -91,7 +94,7 @@ def _best_on(trials: Trials, chosen: Sequence[Release | None]) -> Trial:
 
 def _confirmed(trials: Trials, trial: Trial) -> Trial:
     """A guess is the bug if a release that should work is free of it."""
-    match, found, case = trial.match, trial.found, trials.case
+    match, found = trial.match, trial.found
     is_faint = found.judgement.is_doubted({DoubtKind.UNCONFIRMED})
     if not match or match.confirmer == "the user" or not trials.has_room_for(1):
         return trial
@@ -99,10 +102,13 @@ def _confirmed(trials: Trials, trial: Trial) -> Trial:
         return trial  # a release that was only sampled may be too old for the script
     if not is_faint and not (match.guess and found.verdict == "reproduced"):
         return trial
-    other, newest = _good_stack(trials, trial), case.newest or releases()[-1]
-    if not other and match.confirmer != "the good release" and newest != found.request.stack.torch:
-        other = on_release(trial.request, newest, python=case.settings.python)
-    if not other or trials.prober.run(found.request.on(other)).judgement.verdict != "absent":
+    for other in _should_work(trials, trial, match):
+        there = trials.prober.run(found.request.on(other)).judgement.verdict
+        if there == "absent":
+            break
+        if there == "reproduced" or not trials.has_room_for(1):
+            return trial
+    else:
         return trial
     again = Diagnosis.of_runs(trials.prober, found.request, found.runs)
     why = match.guess or "is silenced by the script"
@@ -110,6 +116,19 @@ def _confirmed(trials: Trials, trial: Trial) -> Trial:
     remark = f"This {match.symptom.name} {why}, and {is_free}, so it is taken as the bug."
     found = replace(again, remarks=(*found.remarks, remark))
     return replace(trial, found=found, match=replace(match, guess=""))
+
+
+def _should_work(trials: Trials, trial: Trial, match: Match) -> list[StackSpec]:
+    """The good release; or else the newest, and one between, since an old script may not run."""
+    if good := _good_stack(trials, trial):
+        return [good]
+    case, torch = trials.case, trial.request.stack.torch
+    newest = case.newest or releases()[-1]
+    if match.confirmer == "the good release" or newest == torch:
+        return []
+    since = torch.date + _A_WHILE if isinstance(torch, Release) else newest.date
+    between = [each for each in releases() if since < each.date < newest.date][:1]
+    return [on_release(trial.request, e, python=case.settings.python) for e in (newest, *between)]
 
 
 def _is_placed(trials: Trials) -> bool:
