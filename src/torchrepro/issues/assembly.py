@@ -82,6 +82,14 @@ class Piece:
         on_a_release = any(mentions_in(phrases.last_words(self.passage)))  # and fails on another
         if phrases.is_said_to_work(self.passage) and not (shows_a_failure or on_a_release):
             return "said to work"
+        if phrases.is_a_wish("", self.passage.heading) and phrases.stance(self.passage.lead) >= 0:
+            return "what was expected"
+        if (
+            "numpy" in self.modules
+            and not re.search(r"torch|\b(nn|F)\.", self.code)
+            and not self.lacks
+        ):
+            return "what was expected" if self.body[1:] and not self.only_prepares else ""
         return ""
 
 

@@ -1,5 +1,6 @@
 """The few scripts that a report's code may have been meant as, the likeliest first."""
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from torchrepro.issues.issue import Candidate, Excerpt
 from torchrepro.source.idleness import why_nothing_runs
 from torchrepro.source.names import USUAL_IMPORTS, imports_for, undefined_names
 from torchrepro.source.references import references
+from torchrepro.source.syntax import tree_of
 from torchrepro.source.test_discovery import tests_never_run
 from torchrepro.text import count_of, listed, one_line
 
@@ -73,7 +75,7 @@ def _scored(report: _Report) -> Iterator[tuple[float, Candidate]]:
     if len(together) > len(best) and not ranks:
         ranked.append((top - 2.5, together))
     for promise, chain in ranked:
-        if chain is best or chain[0].objection in ("", "said to work"):
+        if chain is best or chain[0].objection not in ("a workaround", "quoted source"):
             for cost, candidate in _readings(chain, report):
                 lack = 0 if not candidate.lacks else 20 if candidate.has_guesses else 30
                 yield promise - cost - lack * (candidate.lacks != ""), candidate
@@ -204,7 +206,8 @@ def _lacks(code: str, broken: Sequence[Piece], names: Sequence[str], report: _Re
         return f"is not valid Python at `{one_line(broken[0].snippet.broken, 100)}`"
     if names:
         return f"uses {', '.join(names[:5])} without defining {'them' if names[1:] else 'it'}"
-    if not re.search(r"(?m)^(?!import |from |#)\S", code) and "Error" not in report.text:
+    only_imports = all(isinstance(each, ast.Import | ast.ImportFrom) for each in tree_of(code).body)
+    if only_imports and not re.search("Error|Warning", report.text):
         return "only imports"
     source = code.encode()
     if (idle := why_nothing_runs(source)) and not tests_never_run(source):

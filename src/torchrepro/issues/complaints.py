@@ -148,7 +148,7 @@ def _errors(lines: Sequence[str], text: str) -> Iterator[tuple[str, str]]:
             kind, message = (found[1] or found[3]).rpartition(".")[2], found[2] or ""
             if not message and line.endswith(":"):
                 message = next(filter(None, lines[index + 1 : index + 4]), "")
-                message = "" if COMPILERS_ADVICE.match(message) else message
+            message = "" if COMPILERS_ADVICE.match(message) else message
             while inner := _RAISED.match(message):
                 kind, message = inner[1] or inner[3], inner[2] or ""
             yield kind, "" if message.startswith("=====") else message

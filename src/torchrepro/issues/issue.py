@@ -50,6 +50,12 @@ class Excerpt:
     release: str = ""  # that it is said to come from
     complaint: Complaint | None = None
 
+    @property
+    def holds_output(self) -> bool:
+        return self.form in ("block", "noted values") or bool(
+            re.search(r"(?<![.\w])tensor\(", self.text)
+        )
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -80,6 +86,7 @@ class Issue:
     symptom: Silent | None = None  # when its words name one
     is_from_a_notebook: bool = False
     main_posts: frozenset[int] = frozenset({0})  # the first to say what went wrong
+    authors_posts: frozenset[int] = frozenset({0})
     comments: int = 0  # that were read
     unread: int = 0
 
@@ -93,9 +100,14 @@ class Issue:
         """With guessed inputs, only an error's own words could show that the guess was good."""
         return not candidate.lacks or (candidate.has_guesses and self.complaint is not None)
 
+    def is_its_main_script(self, candidate: Candidate) -> bool:
+        """In any reading. Another may be a control, which fails as it should."""
+        whole = next((each for each in self.candidates if not each.lacks), candidate)
+        return candidate.positions == whole.positions and candidate.post in self.authors_posts
+
     def excerpts_for(self, candidate: Candidate) -> list[Excerpt]:
-        """A later comment may be about another bug, so it speaks only for a script of its own."""
-        own = set() if self.complaint else {candidate.post}
+        """A later comment may be about another bug. Only the author's speaks for its own script."""
+        own = set() if self.complaint else {candidate.post} & self.authors_posts
         return [each for each in self.excerpts if each.post in {0, *self.main_posts, *own}]
 
 

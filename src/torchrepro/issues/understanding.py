@@ -93,7 +93,8 @@ def _understand(text: IssueText, given: Candidate | None) -> Issue:
             "whole error or output, and the output of `python -m torch.utils.collect_env`. "
             "Or write one, and give it with --script."
         )
-    main = _main_posts(posts, excerpts)
+    authors = frozenset(each.comment.number for each in posts if each.comment.is_by_the_author)
+    main = _main_posts(authors, excerpts)
     told = [each for each in excerpts if each.post in main]
     commands = {post.comment.number: _commands(post) for post in posts}
     return Issue(
@@ -107,6 +108,7 @@ def _understand(text: IssueText, given: Candidate | None) -> Issue:
         None if any(each.complaint for each in told) else complaints.silent_symptom(told),
         bool(_NOTEBOOK.search(text.body)),
         main,
+        authors,
         len(posts) - 1,
         text.unread + len(text.comments) - len(posts[1:]),
     )
@@ -174,16 +176,15 @@ def _inline_code(passages: Sequence[Passage]) -> Iterator[Piece]:
                     yield Piece(position, replace(passage, lead=lead), Snippet(snippet.statements))
 
 
-def _main_posts(posts: Sequence[_Post], excerpts: Sequence[Excerpt]) -> frozenset[int]:
+def _main_posts(own: frozenset[int], excerpts: Sequence[Excerpt]) -> frozenset[int]:
     """The description; and if that pastes nothing, its author's comments, or else the first."""
     telling = sorted(
         each.post
         for each in excerpts
-        if each.complaint or (each.form in ("block", "noted values") and each.role != "right")
+        if each.complaint or (each.holds_output and each.role != "right")
     )
     if 0 in telling:
         return frozenset({0})
-    own = {each.comment.number for each in posts if each.comment.is_by_the_author}
     errors = sorted(each.post for each in excerpts if each.complaint and each.form == "block")
     return frozenset(own if own & {*telling} else {*own, *errors[:1]})
 

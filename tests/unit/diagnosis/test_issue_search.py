@@ -97,6 +97,30 @@ def test_another_persons_other_error_is_not_the_reported_one(world):
     assert api.run(name).verdict == "inconclusive"
 
 
+def test_a_comment_is_not_the_symptom_where_the_description_pastes_its_own(world):
+    world.behaviour = lambda probe: fails() if "ones(3)" in probe.reproducer.text else passes()
+    theirs = f"I have this problem too:\n{fenced(CODE.replace('2', '3'))}{ERROR}"
+    name = saved(world, f"torch 2.4.1\n{fenced(CODE)}\noutput: tensor(7.)", ("other", theirs))
+    assert api.run(name).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("heading", ["## Expected behavior", "## For comparison"])
+def test_a_control_that_fails_as_it_should_is_not_the_bug(world, heading):
+    world.behaviour = lambda p: (
+        fails("AssertionError") if "numpy" in p.reproducer.text else passes()
+    )
+    control = fenced("import numpy\nassert numpy.ones(2).shape == (1,)\n")
+    text = f"torch 2.4.1 lets this pass.\n{fenced(CODE)}{heading}\n{control}"
+    assert api.run(world.write("issue.md", text)).verdict == "inconclusive"
+
+
+def test_a_script_that_stops_for_want_of_a_gpu_gets_one(world):
+    lacking = fails("RuntimeError: Found no NVIDIA driver on your system")
+    world.behaviour = lambda probe: fails() if probe.gpu.count else lacking
+    found = api.run(world.write("issue.md", report("2.4.1", script=CODE)))
+    assert (found.verdict, found.gpus) == ("reproduced", 1)
+
+
 def test_comments_that_a_file_lacks_are_counted(world):
     world.by_release({"2.4.1": fails()})
     name = world.write("issue.json", json.dumps({"body": report("2.4.1"), "comments": 4}))

@@ -201,6 +201,14 @@ def test_a_check_that_is_not_the_reported_one_is_no_more_than_a_guess():
     assert found(code + pasted, raising("AssertionError", 4)) == "bug"
 
 
+def test_a_report_about_a_warning_is_not_known_by_the_value_beside_it():
+    pasted = f"a.py:2: UserWarning: {WORDS}\ntensor([1.])"
+    issue = read(f"It gives a UserWarning.\n{FENCED}{block(pasted)}")
+    script = reproducer_of(issue.candidates[0], Invocation())
+    run = RunOfIssue(issue, issue.candidates[0], script, printing(pasted), DEFAULT_TOLERANCE)
+    assert recognise(run).symptom.name == "error"
+
+
 def test_a_warning_counts_where_the_report_speaks_of_one():
     run, pasted = printing(f"a.py:2: UserWarning: {WORDS}"), block(f"UserWarning: {WORDS}")
     assert found(f"Why does it warn?\n{FENCED}{pasted}", run) == "bug"

@@ -161,6 +161,7 @@ def test_unfinished_code_says_what_it_lacks(code, lacks):
         ("def check():\n    torch.ones(2).flip(3)", "check()"),
         ("def test_it(self):\n    self.assertTrue(torch.ones(1))", "test_it(self)"),
         ("self.assertEqual(torch.ones(1, dtype=dtype), 1)", "self = TestCase()"),
+        ("import torch; torch.ones(2).flip(3)", "import torch; torch.ones(2).flip(3)"),
         ("torch.ones(2).to(device)", 'device = "cpu"'),
         ("optimizer.zero_grad()\noptimizer.step()", "    optimizer.step()"),
         ("torch.ones(batch_size).flip(3)", "batch_size = 2  # a guess"),

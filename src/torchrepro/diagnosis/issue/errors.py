@@ -77,7 +77,8 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
     if error is None or seen.signal:
         return Match(exact, named) if named else None
     pointed, code = _pointer_to(run, error, facts), _own_code(run, error)
-    if named and (pointed or failures.has_crashed(seen) or _is_at_the_end(run, error)):
+    is_main = run.issue.is_its_main_script(run.candidate)
+    if named and is_main and (pointed or failures.has_crashed(seen) or _is_at_the_end(run, error)):
         why = "is named, though the report says that the bug is an error which is not raised"
         is_the_model = complaints.misses_an_error(run.excerpts) and not failures.has_crashed(seen)
         return Match(exact, named, why * is_the_model, "the user")
@@ -85,6 +86,7 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
         later = run.script.text.split("\n")[max(_own_numbers(run, error), default=0) :]
         is_early = not pointed and any(_A_CHECK.match(each) for each in later)
         guess = "is from a check before the script's last" * is_early
+        guess = guess if is_main else "is from a script that may be only a control"
         return Match(exact, "".join(code[-1:]) or "a check that fails", guess)
     words = named or pointed
     return Match(exact, words, "is where the report says that it fails") if words else None
@@ -92,7 +94,7 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
 
 def quoted_warning(run: RunOfIssue) -> Match | None:
     """Most pasted warnings are beside the point, so the report must also speak of one."""
-    if run.complaints or not re.search(r"(?i)\bwarn", " ".join(complaints.facts_in(run.excerpts))):
+    if run.complaints or not re.search(r"(?i)warn", " ".join(complaints.facts_in(run.excerpts))):
         return None
     warned = dict.fromkeys(_WARNING.findall(run.record.observation.output))
     for kind, message in [*warned][:_MOST_ERRORS]:
@@ -149,6 +151,9 @@ def _of_a_quotation(
         return replace(
             match, guess=why, confirmer=match.confirmer if is_the_only_one else "the user"
         )
+    is_its_own = excerpt.follows is not None and not run.is_another_scripts(excerpt)
+    if is_its_own and run.candidate.is_doubted and not run.issue.is_its_main_script(run.candidate):
+        return replace(match, guess="is that of a control", confirmer="the user")
     return _unless_it_is_the_model(run, match)
 
 

@@ -7,7 +7,7 @@ from torchrepro.diagnosis.diagnosis import Diagnosis, ReadingOfIssue
 from torchrepro.diagnosis.issue import setups
 from torchrepro.diagnosis.issue.trials import Trial
 from torchrepro.evidence import failures
-from torchrepro.issues.issue import Excerpt, Issue
+from torchrepro.issues.issue import Issue
 from torchrepro.probing.prober import Prober
 from torchrepro.settings.case import Case
 from torchrepro.settings.from_issue import ReleasesToTry
@@ -94,10 +94,6 @@ def _about_a_doubt(
     return doubt, _WHOLE_SCRIPT
 
 
-def _holds_output(excerpt: Excerpt) -> bool:
-    return excerpt.form in ("block", "noted values") or "tensor([" in excerpt.text
-
-
 def _what_it_did(found: Diagnosis) -> str:
     assert found.record
     printed = " ".join(text for each in found.record.observation.printed for text in each.texts)
@@ -126,7 +122,7 @@ def _what_may_be_lacking(issue: Issue, chosen: ReleasesToTry, trial: Trial) -> t
             "the report gives no release that works to check that against; give --good",
             "Is there a release of torch on which it does better?",
         )
-    if not has_a_claim and not any(map(_holds_output, told)):
+    if not has_a_claim and not any(each.holds_output for each in told):
         return (
             "the report gives no error or output to check that against; give --good or --match",
             "What exactly does the script print or raise for you, and what did you expect?",

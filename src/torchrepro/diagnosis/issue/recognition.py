@@ -1,6 +1,7 @@
 """Looking for one run in its bug report. It runs nothing."""
 
 from dataclasses import replace
+from itertools import islice
 
 from torchrepro.diagnosis.issue import errors
 from torchrepro.diagnosis.issue.match import Match, RunOfIssue
@@ -8,6 +9,8 @@ from torchrepro.diagnosis.issue.output import OutputOfRun
 from torchrepro.issues import complaints
 from torchrepro.verdicts.symptoms import SymptomName
 from torchrepro.verdicts.symptoms.hang import HangSymptom, hang_in
+
+_OPENING = 3  # clauses, in which a report says what it is about
 
 
 def recognise(run: RunOfIssue, only: SymptomName | None = None) -> Match | None:
@@ -28,14 +31,18 @@ def recognise(run: RunOfIssue, only: SymptomName | None = None) -> Match | None:
     )
     if failure and is_pasted and not (run.complaints or failure.guess):
         failure = replace(failure, guess="is not the output that it pastes")
+    warning = None if is_pasted else errors.quoted_warning(run)
+    opening = [run.issue.title, *islice(complaints.facts_in(run.excerpts), _OPENING)]
+    is_about_a_warning = any("warn" in each.lower() for each in opening)
     found = [
         *ended_by,
         *(caught if is_only_the_error else ()),
+        warning if is_about_a_warning else None,
         printed,
         *caught,
         failure,
         _hang(run),
-        None if is_pasted else errors.quoted_warning(run),
+        warning,
     ]
     wanted = [each for each in found if each and only in (None, each.symptom.name)]
     return min(wanted, key=lambda each: bool(each.guess), default=None)

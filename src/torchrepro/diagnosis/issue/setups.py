@@ -102,9 +102,11 @@ def with_what_it_lacked(request: Request, seen: Observation) -> tuple[Request, s
     package = PACKAGES.get(module[1] or module[2]) if module else None
     if package and package not in map(requirement_name, stack.extras):
         return replace(request, stack=replace(stack, extras=(*stack.extras, package))), package
-    said = seen.exception.traceback if seen.exception else ""
+    said = "\n".join([words, seen.exception.traceback if seen.exception else ""])
     if not (gpus.count or gpus.declined) and _NO_GPU.search(said):
         return replace(request, gpus=replace(gpus, count=1, inferred=True)), "a GPU"
+    if gpus.inferred and gpus.count == 1 and "invalid device ordinal" in said:
+        return replace(request, gpus=replace(gpus, count=2)), "a second GPU"
     folder = _NO_FOLDER.search(words)
     if folder and (marker := f"{folder[1]}/.keep") not in request.script.files:
         script = replace(request.script, files={**request.script.files, marker: b""})
