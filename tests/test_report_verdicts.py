@@ -29,7 +29,6 @@ UNDECIDED = {
     "ROCm": (report("It fails.", ADDS_ON_A_GPU, output="RuntimeError: HIP error: out of resources", environment="PyTorch version: 1.12.0+rocm5.1.1\nROCM used to build PyTorch: 5.1.2"), ""),
     "a crash on one card": (report("It dies.", ADDS_ON_A_GPU, output="Floating point exception (core dumped)"), "real card"),
     "a card in a sentence": (report("This fails on a Tesla T4.", "torch.cuda.get_device_capability()", output="RuntimeError: this device has no bfloat16"), "virtual"),
-    "the failing line is commented out": (report("Put the last line back to see it.", "x = torch.ones(2).bool()\n# x.flip(0)", output=NO_FLIP), "ask them"),
     "another error at the blamed line": (report("With my own data the marked line fails.", "torch.stack([torch.ones(2), torch.ones(3)])  # fails here"), ""),
     "a precondition of its own": (report("It fails.", "assert torch.get_num_threads() > 999, 'needs many cores'\ntorch.ones(2).sum()", output="RuntimeError: could not start a thread"), "needs many cores"),
     "the error is missing": (report("No error is raised for this, though the width is wrong. BatchNorm1d, for comparison, gives the error below.", "torch.nn.InstanceNorm1d(2)(torch.ones(3, 4, 5))", output=WRONG_WIDTH), ""),
@@ -42,6 +41,14 @@ def test_what_we_cannot_show_is_inconclusive(cli, case):
     text, words = UNDECIDED[case]
     found = cli.json("run", cli.write("report.md", text))
     assert (found["verdict"], words in found["reason"]) == ("inconclusive", True), found["reason"]
+
+
+def test_a_failing_line_that_was_commented_out_is_put_back(cli):
+    text = report(
+        "Put the last line back.", "x = torch.ones(2).bool()\n# x.flip(0)", output=NO_FLIP
+    )
+    found = cli.json("run", cli.write("report.md", text))
+    assert (found["verdict"], "put back" in found["understood"]["code"]) == ("reproduced", True)
 
 
 def test_a_report_is_not_cleared_by_its_control(cli):

@@ -212,7 +212,7 @@ def test_the_stage_of_a_compile_bug_is_found(cli):
         ("torch 1.4.0 throws an error here.", "bool().flip(0)", "reproduced"),
         ("torch 1.4.0 throws an error here.", "view(5)", "inconclusive"),
         ("torch 1.4.0 gives odd results here.", "bool().flip(0)", "inconclusive"),
-        ("# flip_cpu not implemented for Bool\n\ntorch 1.4.0", "bool().flip(0)", "reproduced"),
+        ("# For Bool, flip_cpu is not implemented\n\ntorch 1.4.0", "bool().flip(0)", "reproduced"),
         ("torch 1.4.0: `RuntimeError: \"flip_cpu\" is not implemented for 'Bool'`", "bool().flip(0)", "reproduced"),
         ("torch 1.4.0: `RuntimeError: shape '[5]' is invalid for input of rank 2`", "view(5)", "inconclusive"),
         ("torch 1.4.0: `RuntimeError: the tensor has no storage at all`", "bool().flip(0)", "inconclusive"),
@@ -231,7 +231,7 @@ def test_a_report_that_names_no_release_is_not_cleared_on_the_newest(cli):
     text = (
         "```python\nimport torch\ntorch.ones(2)\n```\n\n`RuntimeError: the tensor has no storage`"
     )
-    found = cli.json("triage", cli.write("report.md", text), "--to=1.4")
+    found = cli.json("triage", cli.write("report.md", text), "--from=1.4", "--to=1.4")
     assert (found["verdict"], "names no release" in found["reason"]) == ("inconclusive", True)
 
 

@@ -42,14 +42,16 @@ def _pasted(blocks: Sequence[Piece], code: str, versions: Versions) -> Iterator[
             owner = block
         if passage.language in _SOURCE_CODE and not block.code:
             continue
-        is_a_cure = (
-            owner and owner.objection == "a workaround" and owner.passage.post == passage.post
+        is_of_a_control = (
+            owner
+            and owner.objection in ("a workaround", "what was expected")
+            and owner.passage.post == passage.post
         )
         for label, text in _sections(block.snippet.output, code):
             labelled = replace(passage, lead=label) if label else passage
             role, release = _role_of(labelled, text, versions)
             follows = owner.position if owner and owner.passage.post == passage.post else None
-            is_right = is_a_cure and role != "wrong"
+            is_right = is_of_a_control and role != "wrong"
             is_data = _ABOUT_THE_MACHINE.fullmatch(passage.heading) and not _FRAME.search(text)
             form: Form = "aside" if is_data and not block.code else "block"
             yield Excerpt(text, form, "right" if is_right else role, passage.post, follows, release)

@@ -103,7 +103,11 @@ class Issue:
     def is_its_main_script(self, candidate: Candidate) -> bool:
         """In any reading. Another may be a control, which fails as it should."""
         whole = next((each for each in self.candidates if not each.lacks), candidate)
-        return candidate.positions == whole.positions and candidate.post in self.authors_posts
+        return candidate.positions == whole.positions and self.is_vouched_for(candidate)
+
+    def is_vouched_for(self, candidate: Candidate) -> bool:
+        """Another person's script may be about anything, so only the report's words count."""
+        return candidate.post in self.authors_posts
 
     def excerpts_for(self, candidate: Candidate) -> list[Excerpt]:
         """A later comment may be about another bug. Only the author's speaks for its own script."""

@@ -114,8 +114,10 @@ def _spread_over(span: Sequence[Release], good: Release | None) -> ReleasesToTry
     taken = [len(series) - 1, *after_it[:1]]
     while rest := [at for at in range(len(series)) if at not in taken]:
         taken.append(max(rest, key=lambda at: (min(abs(at - e) for e in (-1, *taken)), at)))
-    why = "The report names no release and has no date, so several are tried, the newest first."
-    return ReleasesToTry(tuple(series[at] for at in taken), why, is_the_release=False)
+    # "It runs on 1.4, and the result is wrong" reads as if 1.4 worked, so that is tried first.
+    order = dict.fromkeys([*filter(None, [good]), *(series[at] for at in taken)])
+    why = "The report names no release with the bug and has no date, so several are tried."
+    return ReleasesToTry(tuple(order), why, is_the_release=False)
 
 
 def good_release(issue: Issue) -> Release | None:

@@ -98,9 +98,15 @@ def test_another_persons_other_error_is_not_the_reported_one(world):
 
 
 def test_a_comment_is_not_the_symptom_where_the_description_pastes_its_own(world):
-    world.behaviour = lambda probe: fails() if "ones(3)" in probe.reproducer.text else passes()
+    def behaviour(probe):
+        is_theirs = "ones(3)" in probe.reproducer.text and probe.stack.torch == "2.4.1"
+        return fails(place="bug.py:5") if is_theirs else passes()
+
+    world.behaviour = behaviour
     theirs = f"I have this problem too:\n{fenced(CODE.replace('2', '3'))}{ERROR}"
-    name = saved(world, f"torch 2.4.1\n{fenced(CODE)}\noutput: tensor(7.)", ("other", theirs))
+    name = saved(
+        world, f"torch 2.4.1 fails.\n{fenced(CODE)}\noutput: tensor(7.)", ("other", theirs)
+    )
     assert api.run(name).verdict == "inconclusive"
 
 

@@ -268,6 +268,7 @@ OURS = "eager: tensor([1.])\ncompiled: tensor([1.])"
         (f"{SHOWN}One gives `tensor([3.])`, and two give `tensor([4.])`.", "tensor([3.])", None),
         ("```python\nprint('start')\ntorch.ones(1)\n```\n" + block("start"), "start", None),
         ("```python\nprint('n=8:', time.time())\n```\n" + block("n=8: 3.2 ms"), "n=8: 1.1 ms", None),
+        (TWO.replace("print", "0 and print('fused')\nprint", 1) + block(f"fused\n{OURS}") + "or\n" + block(OURS), OURS, "guess"),
         (TWO + block("eager: tensor([1.])\nKilled"), OURS, None),
         (TWO + "It stops after\n" + block("eager: tensor([1.])"), OURS, "guess"),
         (f"{SHOWN}The answer is `tensor([3.])`, but I get 7.", "tensor([3.])", "guess"),

@@ -68,7 +68,7 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
     if run.candidate.has_guesses:
         return None
     found = _beside_a_quoted_one(run, exact) if run.complaints else None
-    if found or run.complaints or run.candidate.is_doubted:
+    if found or run.complaints or not run.may_be_guessed_at:
         return found
     facts = [*complaints.facts_in(run.excerpts)]
     remarks = (e.text for e in run.excerpts if e.form != "prose" and e.role != "right")
@@ -93,12 +93,14 @@ def unquoted_failure(run: RunOfIssue) -> Match | None:
 
 
 def quoted_warning(run: RunOfIssue) -> Match | None:
-    """Most pasted warnings are beside the point, so the report must also speak of one."""
-    if run.complaints or not re.search(r"(?i)warn", " ".join(complaints.facts_in(run.excerpts))):
+    """Most pasted warnings are beside the point, so the title or a sentence must be about one."""
+    if run.complaints:
         return None
+    speaks_of_one = re.search(r"(?i)warn", " ".join(complaints.facts_in(run.excerpts)))
     warned = dict.fromkeys(_WARNING.findall(run.record.observation.output))
     for kind, message in [*warned][:_MOST_ERRORS]:
-        for excerpt in (each for each in run.excerpts if each.role != "right"):
+        told = (each for each in run.excerpts if each.role != "right")
+        for excerpt in (each for each in told if speaks_of_one or each.text == run.issue.title):
             words = message.partition(" (Triggered")[0]
             if found := quotation_of(kind, words, excerpt.text, is_prose=excerpt.form != "block"):
                 patterns = complaints.of_error("", found.ours).patterns
@@ -191,7 +193,7 @@ def _beside_a_quoted_one(run: RunOfIssue, exact: ErrorSymptom) -> Match | None:
         names_the_same = not all(names) or names[0] & names[1]
         if names_the_same and SequenceMatcher(None, ours, theirs).ratio() >= _ALIKE:
             return Match(exact, complaint.words, "is nearly the quoted one")
-    if run.candidate.is_doubted or not run.issue.versions.good:
+    if not (run.may_be_guessed_at and run.issue.versions.good):
         return None
     return Match(exact, run.complaints[0].words, "is not the quoted one", "the good release")
 

@@ -38,6 +38,10 @@ class RunOfIssue:
     def complaints(self) -> list[Complaint]:
         return [each.complaint for each in self.excerpts if each.complaint]
 
+    @property
+    def may_be_guessed_at(self) -> bool:
+        return self.issue.is_vouched_for(self.candidate) and not self.candidate.is_doubted
+
     def is_another_scripts(self, excerpt: Excerpt) -> bool:
         own = self.candidate.positions
         return own is not None and excerpt.follows is not None and excerpt.follows not in own

@@ -231,6 +231,7 @@ class OutputOfRun:
         return any(
             sum(missing.has_a_counterpart for missing in each.missing) * 2 >= len(each.missing)
             or self.run.is_another_scripts(each.excerpt)
+            or each.printed  # the same script, run in another way
             for each in told
             if each.missing and each.weight >= weight and is_same(each.excerpt.release, torch)
         )
@@ -243,7 +244,7 @@ class OutputOfRun:
     def _told_only_in_words(self) -> Match | None:
         """The report pastes nothing, and says what the script's own comparison or nan shows."""
         run = self.run
-        if run.complaints or run.issue.symptom or run.candidate.is_doubted:
+        if run.complaints or run.issue.symptom or not run.may_be_guessed_at:
             return None
         differs = next(filter(_SAYS_THAT_THEY_DIFFER.search, complaints.facts_in(run.excerpts)), "")
         makes_a_nan = re.search(r"(?i)\bnans?\b", run.issue.title) and not re.search(

@@ -87,6 +87,7 @@ def _best_on(trials: Trials, chosen: Sequence[Release | None]) -> Trial:
     trials.kept_back = kept_back
     # A run on the CPU says nothing against a bug of the GPU.
     made = trials.made[first:] or trials.made
+    made = [e for e in made if e.match or issue.is_vouched_for(e.candidate)] or made
     best = max(made, key=lambda each: (each.progress, each.request.gpus == made[0].request.gpus))
     is_open = best.found.record and not (best.match and not best.match.guess)
     return _compared(trials, best) if may_compare and is_open else best
@@ -150,7 +151,9 @@ def _good_shows_it(trials: Trials, trial: Trial) -> bool:
 def _compared(trials: Trials, trial: Trial) -> Trial:
     """For a bug whose report pastes nothing that the run has, and names a release that works."""
     case, issue, good = trials.case, trials.issue, _good_stack(trials, trial)
-    if good is None or not (case.good or trial.ran_well):
+    if good is None or not (
+        case.good or (trial.ran_well and issue.is_vouched_for(trial.candidate))
+    ):
         return trial
     # Only the user's --good asks for any difference at all.
     reported: SymptomName | None = "error" if issue.complaint else None if case.good else "output"
