@@ -29,7 +29,6 @@ UNDECIDED = {
     "ROCm": (report("It fails.", ADDS_ON_A_GPU, output="RuntimeError: HIP error: out of resources", environment="PyTorch version: 1.12.0+rocm5.1.1\nROCM used to build PyTorch: 5.1.2"), ""),
     "a crash on one card": (report("It dies.", ADDS_ON_A_GPU, output="Floating point exception (core dumped)"), "real card"),
     "a card in a sentence": (report("This fails on a Tesla T4.", "torch.cuda.get_device_capability()", output="RuntimeError: this device has no bfloat16"), "virtual"),
-    "another error at the blamed line": (report("With my own data the marked line fails.", "torch.stack([torch.ones(2), torch.ones(3)])  # fails here"), ""),
     "a precondition of its own": (report("It fails.", "assert torch.get_num_threads() > 999, 'needs many cores'\ntorch.ones(2).sum()", output="RuntimeError: could not start a thread"), "needs many cores"),
     "the error is missing": (report("No error is raised for this, though the width is wrong. BatchNorm1d, for comparison, gives the error below.", "torch.nn.InstanceNorm1d(2)(torch.ones(3, 4, 5))", output=WRONG_WIDTH), ""),
     "the quoted error is the right one": (report("The last call is rejected, as it must be. The one before is accepted silently, which is the bug.", "x = torch.ones(3, 4, 5)\ntorch.nn.InstanceNorm1d(2)(x)\ntorch.nn.BatchNorm1d(2)(x)", output=WRONG_WIDTH), ""),
@@ -41,6 +40,13 @@ def test_what_we_cannot_show_is_inconclusive(cli, case):
     text, words = UNDECIDED[case]
     found = cli.json("run", cli.write("report.md", text))
     assert (found["verdict"], words in found["reason"]) == ("inconclusive", True), found["reason"]
+
+
+def test_another_error_at_the_blamed_line_is_only_a_guess(cli):
+    code = "torch.stack([torch.ones(2), torch.ones(3)])  # fails here"
+    text = report("With my own data the marked line fails.", code)
+    found = cli.json("triage", cli.write("report.md", text), "--to=1.4")
+    assert (found["verdict"], found["doubt"]) == ("inconclusive", "unconfirmed")
 
 
 def test_a_failing_line_that_was_commented_out_is_put_back(cli):
