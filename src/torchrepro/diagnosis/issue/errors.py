@@ -35,7 +35,7 @@ _NUMBER = re.compile(r"(?<![\w.:/])\d+")
 _ALLOCATION = re.compile(r"[Tt]ried to allocate:? ([\d.]+ ?\w+)")
 
 
-def quoted_errors(run: RunOfIssue) -> Iterator[tuple[Raised, Excerpt, Match]]:
+def quoted_errors(run: RunOfIssue) -> Iterator[tuple[Excerpt, Match]]:
     """Each of the run's errors, caught or not, whose words the report has."""
     for error in _errors_of(run.record.observation):
         kind, message = tracebacks.root_error(error)
@@ -51,7 +51,7 @@ def quoted_errors(run: RunOfIssue) -> Iterator[tuple[Raised, Excerpt, Match]]:
             if _has_the_same_details(run, message, excerpt, found)
         )
         for excerpt, found in islice(quoting, _MOST_QUOTATIONS):
-            yield error, excerpt, _of_a_quotation(run, kind, message, excerpt, found)
+            yield excerpt, _of_a_quotation(run, kind, message, excerpt, found)
 
 
 def unquoted_failure(run: RunOfIssue) -> Match | None:

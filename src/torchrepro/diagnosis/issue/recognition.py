@@ -16,14 +16,13 @@ _OPENING = 3  # clauses, in which a report says what it is about
 def recognise(run: RunOfIssue, only: SymptomName | None = None) -> Match | None:
     """The surest match, or else a guess."""
     quoted = [*errors.quoted_errors(run)]
-    output = OutputOfRun(run, [excerpt for _, excerpt, _ in quoted])
+    output = OutputOfRun(run, [excerpt for excerpt, _ in quoted])
     printed, seen = output.match(), run.record.observation
     # A script that catches an error may be showing that a second call does not raise it.
     contradicted = [each.excerpt for each in output.overlaps if each.missing]
-    ended_by, caught = (
-        [m for error, excerpt, m in quoted if seen.exit_code != 0],
-        [m for error, excerpt, m in quoted if seen.exit_code == 0 and excerpt not in contradicted],
-    )
+    has_failed = seen.exit_code != 0
+    ended_by = [match for _, match in quoted if has_failed]
+    caught = [match for excerpt, match in quoted if not has_failed and excerpt not in contradicted]
     is_only_the_error = printed is not None and "\n" not in printed.words
     failure = errors.unquoted_failure(run)
     is_pasted = any(
