@@ -130,6 +130,13 @@ def test_paths_of_the_reporters_build_are_not_matched():
     assert found(FENCED + block(said), raising(f"RuntimeError: {ours}")) == "bug"
 
 
+def test_a_refusal_of_other_shapes_is_no_more_than_a_guess():
+    error = "RuntimeError: size mismatch, m1: [{}], m2: [{}]"
+    quoted = error.format("64 x 128", "128 x 10")
+    assert found(FENCED + block(quoted), raising(quoted)) == "bug"
+    assert found(FENCED + block(quoted), raising(error.format("2 x 3", "2 x 3"))) == "guess"
+
+
 def test_with_guessed_inputs_the_numbers_must_agree_too():
     text = "```python\nx.add_(x.long())\n```\n" + block(TRACEBACK)
     assert found(text, raising(f"RuntimeError: {WORDS}")) == "bug"

@@ -156,7 +156,13 @@ def _of_a_quotation(
     is_its_own = excerpt.follows is not None and not run.is_another_scripts(excerpt)
     if is_its_own and run.candidate.is_doubted and not run.issue.is_its_main_script(run.candidate):
         return replace(match, guess="is that of a control", confirmer="the user")
-    return _unless_it_is_the_model(run, match)
+    match = _unless_it_is_the_model(run, match)
+    # A slip in the script is refused in the same words as the bug's input, and rightly.
+    sizes = zip(_NUMBER.findall(found.ours), _NUMBER.findall(found.theirs), strict=False)
+    has_other_sizes = sum(ours != theirs for ours, theirs in sizes) > 1
+    if has_other_sizes and not match.guess and is_a_check_of_its_input(run.record.observation):
+        return replace(match, guess="refuses other sizes than the quoted one")
+    return match
 
 
 def _unless_it_is_the_model(run: RunOfIssue, match: Match) -> Match:
