@@ -103,6 +103,13 @@ def corpus(session: nox.Session) -> None:
 
 
 @nox.session
+def ranking(session: nox.Session) -> None:
+    """Score the suspects on the labelled cases in corpus/commits: nox -s ranking"""
+    install(session)
+    session.run("python", "scripts/ranking.py", *session.posargs)
+
+
+@nox.session
 def docs(session: nox.Session) -> None:
     """Build the manual and the reports into build/mkdocs, or with `-- sphinx` into build/sphinx."""
     session.install(

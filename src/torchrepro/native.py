@@ -61,5 +61,8 @@ GPU_LAYER = NativeCode(
         "split/libsplit.so": ("libsplit.so", ("shared", "split")),
     },
 )
-TRACER = NativeCode(_PACKAGE / "inside/native", {"libtracer.so": ("libtracer.so", ("tracer",))})
-ALL = (GPU_LAYER, TRACER)
+WATCHERS = NativeCode(
+    _PACKAGE / "inside/native",
+    {"libtracer.so": ("libtracer.so", ("tracer",)), "libframes.so": ("libframes.so", ("frames",))},
+)
+ALL = (GPU_LAYER, WATCHERS)

@@ -14,7 +14,9 @@ from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.comparison import hanging_anywhere
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.explain.explanation import PremiseError, explain
+from torchrepro.explain.explanation import explain
+from torchrepro.explain.sides import PremiseError
+from torchrepro.explain.upstream import Upstream
 from torchrepro.history.along import (
     axis_of,
     check_axis,
@@ -53,6 +55,7 @@ def bisect(
 def _bisect(work: Work) -> BisectResult:
     settings = work.case.settings
     check_axis(settings)
+    upstream = work.upstream if settings.explain else None
     axis = axis_of(work.case, settings.first, settings.last)
     good = _good_point(work.case, axis)
     bad = _bad_index(work, axis, good)
@@ -71,10 +74,12 @@ def _bisect(work: Work) -> BisectResult:
     search = Search(len(axis.points), bad, case.repeat, bool(settings.all))
     find_edges(work.prober, history, search, known_good, found)
     cautions = bisect_report.cautions(history, has_a_good_side=bool(good and not settings.match))
-    return _with_its_page(work, history, [*(found.remarks if found else ()), *cautions])
+    return _with_its_page(work, history, [*(found.remarks if found else ()), *cautions], upstream)
 
 
-def _with_its_page(work: Work, history: History, cautions: list[str]) -> BisectResult:
+def _with_its_page(
+    work: Work, history: History, cautions: list[str], upstream: Upstream | None
+) -> BisectResult:
     """The page is written before the edges are explained, so that an interrupt leaves it."""
     outputs, settings, plotted = work.outputs(), work.case.settings, None
     picture = outputs.write("-bisect.svg", bisect_report.picture(history, work.case.name)).name
@@ -83,18 +88,20 @@ def _with_its_page(work: Work, history: History, cautions: list[str]) -> BisectR
     markdown = partial(bisect_report.markdown, history, picture, plotted, work.command, cautions)
     report = outputs.write("-bisect.md", markdown())
     lines, sections, explained = [], [], []
-    for ends in history.edge_sides if settings.explain else ():
-        if not history.is_of_the_axis(*ends):
+    for ends in history.edge_sides:
+        if not upstream or not history.is_of_the_axis(*ends):
             continue
-        good, bad = (history.axis.points[index] for index in ends)
+        bad = history.axis.points[ends[1]]
         try:
-            edge = explain(work.prober, history.request, good, bad, settings.budget)
+            edge = explain(
+                work.prober, history.request, history.axis, ends, upstream, settings.budget
+            )
         except (PremiseError, UnavailableError) as error:
             lines.append(f"The edge beside {bad.label} could not be explained. {error}")
             sections.append(f"{plain(lines[-1])}\n")
             continue
         sections.append(explain_report.section(edge, None))
-        explained.append(_explain.result_of(edge, _explain.save_patch(edge, outputs)))
+        explained.append(_explain.result_of(edge, _explain.save_files(edge, outputs)))
         lines.append(explained[-1].summary)
     if sections:
         report = outputs.write("-bisect.md", markdown(sections))

@@ -4,13 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from torchrepro.api._results import ExplainResult, unanswered
+from torchrepro.api._results import (
+    Call,
+    Commit,
+    ExplainResult,
+    RelatedCommit,
+    Suspect,
+    crash_site,
+    unanswered,
+)
 from torchrepro.api._work import Work, open_work
+from torchrepro.commits import commit as commits
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.explain import explanation
-from torchrepro.explain.explanation import Explanation, PremiseError
+from torchrepro.explain.explanation import Explanation
+from torchrepro.explain.sides import PremiseError
 from torchrepro.history.along import (
     check_axis,
     diagnose_along,
@@ -22,7 +32,8 @@ from torchrepro.history.components import End, attribution
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.progress import Listener
-from torchrepro.report import explain_report
+from torchrepro.report import crashes, explain_report
+from torchrepro.report.commit_sentences import CommitSentences
 from torchrepro.report.history_sentences import change_in_words
 from torchrepro.report.outputs import Outputs
 from torchrepro.settings.case import Case
@@ -38,7 +49,7 @@ def explain(
     progress: Listener = None,
     **options: Unpack[ExplainOptions],
 ) -> ExplainResult:
-    """Find the Python lines between `good` and `bad` that cause or fix a bug."""
+    """Find the call, the lines and the commit between `good` and `bad` that cause or fix a bug."""
     if not options.get("good") or not options.get("bad"):
         raise UsageError("Name both sides: --good without the bug, and --bad with it.")
     try:
@@ -51,46 +62,75 @@ def explain(
 
 
 def result_of(found: Explanation, patch_lines: list[str]) -> ExplainResult:
-    sentence = explain_report.sentence(found)
+    sentence, lines, call, turn = (
+        explain_report.sentence(found),
+        found.lines,
+        found.call,
+        found.commit,
+    )
+    crash = crashes.in_the_terminal(found.baseline[0].record)
     return ExplainResult(
         reason=sentence,
-        summary="\n".join([sentence, *patch_lines]),
-        exit_code=0 if found.confirmed else 1,
-        confirmed=found.confirmed,
-        files=found.files,
-        patch=found.patch,
+        summary="\n".join([sentence, *CommitSentences(found).as_text(), *crash, *patch_lines]),
+        exit_code=0 if lines.confirmed else 1,
+        confirmed=lines.confirmed,
+        files=lines.files,
+        patch=lines.patch,
         good=found.good,
         bad=found.bad,
-        references=found.references,
-        candidates=tuple(found.tried),
-        probes=found.probes,
+        references=lines.references,
+        candidates=lines.tried,
+        probes=lines.probes,
+        commit=Commit(*_named(turn.commit)) if turn else None,
+        related=tuple(RelatedCommit(*_named(each.commit), each.relation) for each in turn.relatives)
+        if turn
+        else (),
+        suspects=tuple(Suspect(*_named(each.commit), each.reasons) for each in found.suspects),
+        citing=tuple(Commit(*_named(each)) for each in found.citing),
+        call=Call(call.bad.name, call.bad.place, call.op, call.script or None) if call else None,
+        crash=crash_site(found.baseline[0].record),
     )
 
 
-def save_patch(found: Explanation, outputs: Outputs) -> list[str]:
-    """Returns the lines that tell the user."""
-    ending = f"-{found.good}-onto-{found.bad}.diff"
-    return [f"Patch: {outputs.write(ending, found.patch)}"] if found.patch else []
+def save_files(found: Explanation, outputs: Outputs) -> list[str]:
+    """The patch and the script of one call. Returns the lines that tell the user."""
+    files = {
+        "Patch": (f"-{found.good}-onto-{found.bad}.diff", found.lines.patch),
+        "That call alone": (
+            f"-{found.good}-{found.bad}-call.py",
+            found.call.script if found.call else "",
+        ),
+    }
+    return [f"{title}: {outputs.write(*file)}" for title, file in files.items() if file[1]]
+
+
+def _named(commit: commits.Commit) -> tuple[str, int | None, str]:
+    return commit.hash, commit.pull_request, commit.title
 
 
 def _explain(work: Work) -> ExplainResult:
     check_axis(work.case.settings)
-    settings, axis = work.case.settings, whole_axis(work.case)
+    settings, axis, upstream = work.case.settings, whole_axis(work.case), work.upstream
     ends = [axis.index_of(each or "") for each in (settings.good, settings.bad)]
     link = axis.compare(*(axis.points[index].label for index in sorted(ends)))
-    sides = replace(axis, points=[axis.points[index] for index in ends])
-    case, outputs, prober = with_sides(work.case, *sides.points), work.outputs(), work.prober
+    sides = replace(axis, points=[axis.points[index] for index in sorted(ends)])
+    good, bad = (0, 1) if ends[0] < ends[1] else (1, 0)
+    case = with_sides(work.case, sides.points[good], sides.points[bad])
+    outputs, prober = work.outputs(), work.prober
     diagnosis, sides = diagnose_along(prober, case, sides)
     if not gives_a_symptom(case, diagnosis):
         diagnosis = _by_its_failure(prober, case, diagnosis)
-    good, bad = sides.points
-    found = explanation.explain(prober, diagnosis.request, good, bad, settings.budget)
-    if not found.forward:
-        found = replace(found, caused_by=_other_cause(prober, diagnosis.request, sides, found))
+    found = explanation.explain(
+        prober, diagnosis.request, sides, (good, bad), upstream, settings.budget
+    )
+    if not found.lines.forward:
+        found.caused_by = _other_cause(prober, diagnosis.request, sides, found)
+    if found.caused_by:
+        found.suspects = []
     report = outputs.write(
         "-explain.md", explain_report.markdown(found, link, diagnosis, work.command)
     )
-    lines = [found.patch.rstrip("\n") or link, *save_patch(found, outputs)]
+    lines = [found.lines.patch.rstrip("\n") or link, *save_files(found, outputs)]
     result = result_of(found, [])
     return replace(
         result,
@@ -104,7 +144,7 @@ def _explain(work: Work) -> ExplainResult:
 
 def _other_cause(prober: Prober, request: Request, sides: Axis, found: Explanation) -> str:
     """Python or a package, if a control shows that it and not the axis makes the difference."""
-    results = zip(sides.points, reversed(found.baseline), strict=True)
+    results = zip(sides.points, found.baseline[:: 1 if found.is_a_fix else -1], strict=True)
     ends = [End(point.stack, r.record, r.judgement.verdict) for point, r in results if r.record]
     edge = attribution(prober, request, ends[0], ends[1], sides.package)
     names = [edge.component] if edge.component else edge.others

@@ -3,17 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-from torchrepro.api._explain import save_patch
+from torchrepro.api._explain import result_of, save_files
 from torchrepro.api._results import ExperimentResult, LabResult, kind_of
 from torchrepro.api._run_result import run_result
 from torchrepro.api._work import LAB_REPORTS, Work
 from torchrepro.errors import UnavailableError
+from torchrepro.explain.upstream import Upstream
 from torchrepro.labs.explained_edges import explain_edges
 from torchrepro.labs.findings import Finding, Status, cause_is_confirmed
 from torchrepro.labs.lab import Lab
 from torchrepro.labs.running import LabRun
 from torchrepro.labs.timelines import measure_timelines
-from torchrepro.report import explain_report, index
+from torchrepro.report import index
 from torchrepro.report.lab_report import LabReport
 from torchrepro.report.outputs import Outputs
 from torchrepro.settings.settings import Settings
@@ -30,12 +31,13 @@ def run_lab(work: Work) -> LabResult:
     prober = replace(work.open_prober(lab.name, folder), fresh=True)
     assert prober.evidence
     run = LabRun(lab, prober, _pin_checkouts_without_a_timeline(work.flags, lab))
+    upstream = Upstream.of(run.flags, lab.manifest.source or "") if settings.timeline else None
     findings: list[Finding] = []
     try:
         for finding in run.experiments(settings.only or ()):
             findings.append(finding)
             work.progress.note(_progress_line(finding))
-        is_measured = _measure(run, span, outputs) if settings.timeline else True
+        is_measured = _measure(run, span, outputs, upstream) if upstream else True
     finally:
         if findings:
             prober.evidence.compact()
@@ -74,7 +76,7 @@ def _pin_checkouts_without_a_timeline(flags: Settings, lab: Lab) -> Settings:
     return replace(flags, overlays=(*flags.overlays, *standing), moving=moving)
 
 
-def _measure(run: LabRun, span: list[Release], outputs: Outputs) -> bool:
+def _measure(run: LabRun, span: list[Release], outputs: Outputs, upstream: Upstream) -> bool:
     """Returns whether every point could be run."""
     progress, complete = run.prober.progress, True
     packages = {each.package for each in run.lab.manifest.timeline if each.package}
@@ -85,9 +87,8 @@ def _measure(run: LabRun, span: list[Release], outputs: Outputs) -> bool:
         complete &= state != "not probed"
         detail = one_line(history.detail(at), 100) if state != "absent" else ""
         progress.note(f"  {timeline.id:<20} {history.label(at):<8} {state} {detail}")
-    for found in explain_edges(run, span):
-        patch = save_patch(found, outputs)
-        progress.note("\n".join([explain_report.sentence(found), *patch]))
+    for found in explain_edges(run, span, upstream):
+        progress.note(result_of(found, save_files(found, outputs)).summary)
     return complete
 
 

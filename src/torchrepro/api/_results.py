@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
+from torchrepro.commits.relatives import Relation
 from torchrepro.errors import TorchreproError, UnavailableError
-from torchrepro.evidence.records import GpuMode, RunnerName
+from torchrepro.evidence.records import GpuMode, Record, RunnerName
 from torchrepro.labs.findings import Status
+from torchrepro.report import crashes
 from torchrepro.verdicts.doubts import Doubt, DoubtKind, doubt_from
 from torchrepro.verdicts.judge import Verdict
 
@@ -32,6 +34,12 @@ class Answer:
         return {"schema": SCHEMA, **_plain(asdict(self))}
 
 
+@dataclass(frozen=True)
+class CrashSite:
+    line: str | None  # the script's own, as file.py:12
+    frames: tuple[str, ...]  # native ones, innermost first
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult(Answer):
     verdict: Verdict
@@ -44,6 +52,7 @@ class RunResult(Answer):
     reused: bool = False
     runs: int = 0
     reproduced: int = 0  # of those runs
+    crash: CrashSite | None = None
     # Only for a bug report.
     understood: Mapping[str, str] = field(default_factory=dict)
     question: str | None = None  # to its author, which would settle an inconclusive one
@@ -66,6 +75,33 @@ class LabResult(RunResult):
     experiments: tuple[ExperimentResult, ...] = ()
 
 
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    pull_request: int | None
+    title: str
+
+
+@dataclass(frozen=True)
+class Suspect(Commit):
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RelatedCommit(Commit):
+    relation: Relation
+
+
+@dataclass(frozen=True)
+class Call:
+    """The first whose result differs on the way to the symptom."""
+
+    name: str
+    line: str  # the script's own, as file.py:12
+    op: str | None = None
+    script: str | None = None  # of this one call, if that differs in the same way
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExplainResult(Answer):
     confirmed: bool = False
@@ -77,6 +113,12 @@ class ExplainResult(Answer):
     candidates: tuple[str, ...] = ()
     probes: int = 0
     compare: str | None = None
+    commit: Commit | None = None  # only when running it has confirmed it
+    related: tuple[RelatedCommit, ...] = ()  # its reverts and cherry-picks
+    suspects: tuple[Suspect, ...] = ()
+    citing: tuple[Commit, ...] = ()  # those that cite the report's issue
+    call: Call | None = None
+    crash: CrashSite | None = None
     symptom: str | None = None
 
 
@@ -186,6 +228,12 @@ class CheckResult(Answer):
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 
+def crash_site(record: Record | None) -> CrashSite | None:
+    if not record or not (crash := record.observation.crash):
+        return None
+    return CrashSite(crashes.python_line(crash), tuple(crashes.native_frames(crash)))
+
+
 def kind_of(doubt: Doubt | None) -> DoubtKind | None:
     return doubt.kind if doubt else None
 
@@ -201,7 +249,10 @@ def unanswered(
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
-    if isinstance(value, dict) and "summary" in value and "exit_code" in value:
-        left_out = ("summary", "exit_code", *(() if value["report"] else ["report"]))
-        return {key: _plain(each) for key, each in value.items() if key not in left_out}
+    if isinstance(value, dict):
+        is_an_answer = "summary" in value and "exit_code" in value
+        left_out = ("summary", "exit_code", *(() if value.get("report") else ["report"]))
+        return {
+            k: _plain(each) for k, each in value.items() if not is_an_answer or k not in left_out
+        }
     return str(value) if isinstance(value, Path) else value

@@ -13,7 +13,7 @@ from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.progress import Listener
-from torchrepro.report import symptom_report
+from torchrepro.report import crashes, symptom_report
 from torchrepro.report.page import page_of_a_run
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import RunOptions, Where
@@ -70,7 +70,7 @@ def _run(work: Work) -> RunResult:
 def _with_its_page(work: Work, found: Diagnosis) -> RunResult:
     case, outputs = work.case, work.outputs()
     result = replace(run_result(case, found), cautions=found.remarks)
-    lines = [*_hints(case, found), *found.remarks]
+    lines = [*crashes.in_the_terminal(found.record), *_hints(case, found), *found.remarks]
     if found.record is None:
         return replace(result, summary=work.summary([result.summary], *lines, *how_measured(found)))
     ending, picture = "-run" if case.issue else "", None

@@ -1,6 +1,6 @@
 """A diagnosis as the result of `run`, for a script and for a lab."""
 
-from torchrepro.api._results import RunResult, kind_of
+from torchrepro.api._results import RunResult, crash_site, kind_of
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError
 from torchrepro.report import setups
@@ -29,6 +29,7 @@ def run_result(case: Case, found: Diagnosis) -> RunResult:
         good=good.title if good else None,
         facts=record.observation.facts if record else {},
         reused=found.reused,
+        crash=crash_site(record),
         runs=sum(each.record is not None for each in found.runs),
         reproduced=sum(each.judgement.verdict == "reproduced" for each in found.runs),
     )

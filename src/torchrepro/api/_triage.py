@@ -13,6 +13,7 @@ from torchrepro.api._results import Edge, TriageResult, TriageSummary, kind_of, 
 from torchrepro.api._targets import case_for, refuse_to_leave_the_container
 from torchrepro.api._work import Work, out_folder, together
 from torchrepro.errors import TorchreproError, UnavailableError, UsageError, as_internal_error
+from torchrepro.explain.upstream import Upstream
 from torchrepro.issues.issue import Issue
 from torchrepro.issues.reproducer import read_bug_report
 from torchrepro.probing.executors.executor import NotWantedError
@@ -45,6 +46,7 @@ def triage(
     flags, listener = from_flags(options), progress_for(progress)
     refuse_to_leave_the_container(flags)
     releases_between(flags.first, flags.last)
+    Upstream.of(flags)
 
     def read(target: Where) -> Issue:
         return read_bug_report(target, listener, flags.script, flags.date)
@@ -115,7 +117,7 @@ def _triage(work: Work) -> TriageResult:
     # The comment is written after each step, so that an interrupt leaves what was found.
     earlier = outputs.read(_COMMENT)
     so_far = _COMMENT if not earlier or NOT_YET in earlier else _UNFINISHED
-    for found in run_triage(work.prober, case, case.issue):
+    for found in run_triage(work.prober, case, case.issue, work.upstream):
         text = triage_report.markdown(found, work.command, case.settings.cautions)
         path = outputs.write(so_far if NOT_YET in found.not_reached.values() else _COMMENT, text)
     outputs.remove(_UNFINISHED)
@@ -129,7 +131,7 @@ def _result_of(work: Work, found: Triage, comment: Path) -> TriageResult:
     record, verdict = diagnosis.record, diagnosis.verdict
     releases = _bisect.result_of(found.history) if found.history else None
     explanations = [
-        _explain.result_of(each, _explain.save_patch(each, outputs)) for each in found.explanations
+        _explain.result_of(each, _explain.save_files(each, outputs)) for each in found.explanations
     ]
     cautions = triage_report.cautions(found)
     lines = [*cautions, *(f"Not reached. {each}" for each in triage_report.not_reached(found))]

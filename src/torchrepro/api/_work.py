@@ -14,6 +14,7 @@ from torchrepro.api._results import AnyAnswer
 from torchrepro.api._targets import case_for
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.storage import SUFFIX, Evidence
+from torchrepro.explain.upstream import Upstream
 from torchrepro.issues.issue import is_url
 from torchrepro.labs.lab import Lab, is_shipped
 from torchrepro.probing.prober import DEFAULT_TIMEOUT, Prober
@@ -86,6 +87,13 @@ class Work:
     def prober(self) -> Prober:
         """Searches resume from evidence, so a lab's must not share a file with its report's."""
         return self.open_prober(self.case.name + ("-search" if self.lab else ""), self.folder())
+
+    @cached_property
+    def upstream(self) -> Upstream:
+        """Raises UsageError for a history that cannot be read, so ask before anything is run."""
+        issue, lab = self.case.issue, self.lab
+        address = issue.address if issue else lab.manifest.source if lab else ""
+        return Upstream.of(self.case.settings, address or "")
 
     @property
     def _is_trusted(self) -> bool:

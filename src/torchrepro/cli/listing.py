@@ -2,12 +2,14 @@
 
 import datetime
 import json
+import shutil
 import textwrap
 from dataclasses import asdict
 
 from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.doctor.checks import check_hashes, check_machine
 from torchrepro.errors import UsageError
+from torchrepro.files import file_sizes
 from torchrepro.labs.lab import lab_folders
 from torchrepro.labs.manifest import FILENAME, read_manifest
 from torchrepro.stacks import catalogue
@@ -68,6 +70,8 @@ def show_store(as_json: bool) -> None:
         f"{format_size(total_size(layers))} of {format_size(store.limit)} in {store.root}; "
         "wheels that stacks share count once."
     )
+    if size := sum(file_sizes(store.histories).values()):
+        print(f"Fetched git histories take {format_size(size)} more; `cache prune --all` frees it.")
 
 
 def prune_store(limit: str | None) -> None:
@@ -75,6 +79,8 @@ def prune_store(limit: str | None) -> None:
     target = store.limit if limit is None else parse_size(limit, "--to")
     for layer in store.prune(target):
         print(f"Evicted {one_line(layer.title)}")
+    if not target:
+        shutil.rmtree(store.histories, ignore_errors=True)
     left = total_size(store.contents())
     print(f"{format_size(left)} left{', all of it in use' if left > target else ''}.")
 

@@ -98,6 +98,10 @@ class CommitInfo(Stored):
     sha: str
     date: datetime.date
     position: int = 0  # along its first parents; 0 when it was not reached along them
+    # Only the two runs that confirm a commit have the following.
+    title: str = Field(default="", exclude_if=not_)
+    pull_request: int | None = Field(default=None, exclude_if=not_)
+    before: bool = Field(default=False, exclude_if=not_)  # the code was as it stood just before it
 
 
 class Setup(Stored):
@@ -243,6 +247,49 @@ class Stall(Stored):
     within: str = ""  # the innermost function, if that is a library's
 
 
+class NativeFrame(Stored):
+    library: str
+    function: str = ""  # without its arguments; empty where the library does not name it
+
+
+class Crash(Stored):
+    """The stacks of the first thread that crashed, innermost first."""
+
+    python: str = ""  # frames as a traceback writes them
+    native: tuple[NativeFrame, ...] = ()
+
+
+class Value(Stored):
+    """An argument or a result of a call. Only numbers have more than a form."""
+
+    form: str  # float32[2, 3]
+    shown: str = ""  # its first elements
+    checksum: int | None = None
+    not_finite: int = 0  # a checksum of where its NaNs and infinities are
+    projections: tuple[float, ...] = ()  # of floats: the length, and sums with fixed weights
+
+
+class Call(Stored):
+    """One call that the script made to torch, or the backward step of one."""
+
+    number: int
+    name: str = ""
+    place: str = ""  # the script's line that led to it
+    within: int = 0  # the number of the module's call or the backward pass that made it
+    inputs: tuple[Value, ...] = ()
+    outputs: tuple[Value, ...] | None = None  # None if it did not return
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+    by_chance: bool = False  # its values are drawn at random, or left as memory held them
+    forward: int = 0  # for a backward step: the number of its call
+    node: str = ""  # and autograd's name for it
+    # Only a call in focus has the following.
+    script: str = ""
+    ops: tuple[str, ...] = ()  # that it dispatched, in order
+    identifiers: tuple[str, ...] = ()  # in the names of the native functions that it entered
+    sources: tuple[str, ...] = ()  # the files of those functions, without their endings
+
+
 class Observation(Stored):
     exit_code: int | None = None
     signal: str | None = None  # SIGSEGV
@@ -267,6 +314,8 @@ class Observation(Stored):
     echoes: tuple[str, ...] = ()  # lines of output that only quote the script's source
     resources: Resources | None = None
     witness: Witness | None = None  # older records have none, and neither has a run that is timed
+    crash: Crash | None = None
+    calls: tuple[Call, ...] = ()  # only of a run that was asked to record them
     # Only records from before the witness have these two.
     expected: tuple[Raised, ...] = ()  # caught, and seemingly no failure to the script
     left_early: str = ""  # the place of an exit that skipped the rest of the script's work

@@ -1,16 +1,17 @@
 """Which changes to try: those in code that the script ran, nearest to the failure first."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torchrepro.evidence import tracebacks
-from torchrepro.evidence.failures import ending
+from torchrepro.evidence.failures import ending, failure
 from torchrepro.evidence.records import Observation
 from torchrepro.explain.hunks import WHOLE_FILE, Hunk, addition, hunks_between
 from torchrepro.explain.sources import Function, Tree
 from torchrepro.search.shrink import Levels
 
+_TEST_RUNNER = re.compile(r"(_?pytest\w*|pluggy|py|iniconfig|expecttest|hypothesis|absl)[/.]")
 _MISSING_NAME = (
     r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'",
     r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'",
@@ -25,13 +26,15 @@ class Candidates:
 
 
 def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observation) -> Candidates:
-    frames = tracebacks.frames(on_bad.exception.traceback if on_bad.exception else on_bad.output)
-    places = [(bad, frame.library_file or "", frame.line) for frame in reversed(frames)]
+    frames = _frames_of_the_failure(on_bad)
+    places = [(bad, path, line) for path, line in frames]
     for tree, seen in ((bad, on_bad), (good, on_good)):
-        places += [(tree, path, line) for path, line in reversed(seen.executed)]
+        places += [(tree, path, line) for path, line in _back_from(frames, seen.executed)]
+    # A test runner's code surrounds the failure, and has no part in it unless it raised it.
+    raiser = _TEST_RUNNER.match(frames[0][0]) if frames else None
     rank: dict[tuple[str, str], int] = {}
     for tree, path, line in places:
-        if source := tree.source(path):
+        if (raiser or not _TEST_RUNNER.match(path)) and (source := tree.source(path)):
             definition = source.definition_at(line)
             rank.setdefault((path, definition.key if definition else WHOLE_FILE), len(rank))
 
@@ -51,6 +54,29 @@ def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observa
                 outside.append(hunk)
     ran.sort(key=lambda hunk: rank.get((hunk.path, hunk.definition), len(rank)))
     return Candidates(files, [*_missing_names(bad, good, on_bad), *ran], outside)
+
+
+def _frames_of_the_failure(seen: Observation) -> list[tuple[str, int]]:
+    """In libraries, the innermost first. A chain's first error comes before those that wrap it."""
+    if seen.crash:
+        frames = tracebacks.frames(seen.crash.python)
+    else:
+        text = raised.traceback if (raised := failure(seen)) else seen.output
+        chain = text.rpartition("\nDuring handling of the above")[2].split("\nThe above exception")
+        frames = [frame for part in chain for frame in reversed(tracebacks.frames(part))]
+    return [(frame.library_file, frame.line) for frame in frames if frame.library_file]
+
+
+def _back_from(
+    frames: Sequence[tuple[str, int]], executed: Sequence[tuple[str, int]]
+) -> list[tuple[str, int]]:
+    """What first ran after the failure only reported it, and so comes last."""
+    path, line = frames[0] if frames else ("", 0)
+    above = [
+        (start, at) for at, (file, start) in enumerate(executed) if file == path and start <= line
+    ]
+    end = max(above)[1] + 1 if above else len(executed)
+    return [*reversed(executed[:end]), *executed[end:]]
 
 
 def _missing_names(bad: Tree, good: Tree, on_bad: Observation) -> Iterator[Hunk]:

@@ -1,156 +1,113 @@
-"""The whole experiment: trace both sides, find a transplant, shrink it, and check the reverse."""
+"""The whole experiment on one edge: the call, the lines, and the commit or its suspects."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
+from torchrepro.commits.commit import Commit
+from torchrepro.commits.ranking import MOST_SUSPECTS, Suspect, ranked
+from torchrepro.commits.span import Span
 from torchrepro.errors import UnavailableError
-from torchrepro.evidence.records import Observation
-from torchrepro.explain.candidates import Candidates, find_candidates, levels_of
-from torchrepro.explain.sources import Tree
-from torchrepro.explain.trials import Baseline, BudgetSpentError, Mix, Trials, references_of
-from torchrepro.gpus.modes import GpuRequest, cardless_plan
-from torchrepro.probing.prober import Prober, Result
+from torchrepro.explain.clues import clues_from
+from torchrepro.explain.differing_call import DifferingCall, NoCallError, find_differing_call
+from torchrepro.explain.lines import Lines, find_lines
+from torchrepro.explain.python_commit import CommitSearch, Turn
+from torchrepro.explain.sides import Sides, established
+from torchrepro.explain.upstream import Upstream, differ_in_torch
+from torchrepro.probing.prober import Prober, Result, TimeSpentError
 from torchrepro.probing.request import Request
-from torchrepro.search.shrink import find, shrink
-from torchrepro.stacks.axes import Point
-from torchrepro.stacks.stack import resolve
-from torchrepro.text import count_of
-from torchrepro.verdicts.doubts import NoVerdictError
-from torchrepro.verdicts.judge import Verdict
-
-DEFAULT_BUDGET = 150
+from torchrepro.runners.protocol import RunnerError
+from torchrepro.stacks.axes import Axis
 
 
-class PremiseError(Exception):
-    """The good side has the bug, or the bad side does not."""
-
-
-@dataclass(frozen=True)
+@dataclass
 class Explanation:
+    """What has been found so far."""
+
     good: str
     bad: str
+    is_a_fix: bool
     baseline: tuple[Result, Result]  # the bad side and the good side, unchanged
-    tried: list[str]  # definitions
-    probes: int
-    budget_spent: bool
-    references: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
-    patch: str = ""
-    forward: Result | None = None
-    reverse: Result | None = None  # whatever came of it
-    confirmed: bool = False
-    only_a_check: bool = False  # the patch changes nothing that is computed
+    lines: Lines = field(default_factory=Lines)
+    call: DifferingCall | None = None
+    commit: Turn | None = None  # only a confirmed one
+    suspects: list[Suspect] = field(default_factory=list)
+    citing: list[Commit] = field(default_factory=list)  # the report's issue
+    commits_between: int = 0
+    is_in_pytorch: bool = True  # so its commits and pull requests have addresses
+    why_no_call: str = ""
+    why_no_commit: str = ""
+    is_out_of_time: bool = False
     caused_by: str = ""  # Python or a package, where a control has shown that
 
 
 def explain(
-    prober: Prober, request: Request, good: Point, bad: Point, budget: int | None = None
+    prober: Prober,
+    request: Request,
+    axis: Axis,
+    edge: tuple[int, int],
+    upstream: Upstream,
+    budget: int | None = None,
 ) -> Explanation:
-    with _side(prober, request, bad) as bad_side, _side(prober, request, good) as good_side:
-        on_bad, bad_result = _traced(prober, bad_side, "reproduced")
-        on_good, good_result = _traced(prober, good_side, "absent")
-        candidates = find_candidates(bad_side.tree, good_side.tree, on_bad, on_good)
-        hunks = [*candidates.in_functions, *candidates.outside_functions]
-        prober.progress.note(
-            f"From {bad.label} to {good.label}: {count_of(len(hunks), 'hunk')} in the "
-            f"{count_of(len(candidates.files), 'file')} that the script ran."
+    """`edge` is the good point and the bad one. What is found in the prober's time is kept."""
+    with established(prober, request, axis, *edge) as sides:
+        found = Explanation(
+            sides.good.label, sides.bad.label, sides.is_a_fix, (sides.bad.result, sides.good.result)
         )
-        trials = Trials(prober, bad_side, good_side, candidates.files, budget or DEFAULT_BUDGET)
-        best, budget_spent = None, True
-        with suppress(BudgetSpentError):
-            for better in _improving_mixes(trials, candidates):
-                best = better
-            budget_spent = False
-
-        touched = {hunk for _, mix in trials.results for hunk in mix}
-        tried = dict.fromkeys(f"{h.path}: {h.definition}" for h in hunks if h in touched)
-        nothing = Explanation(
-            good.label,
-            bad.label,
-            (bad_result, good_result),
-            [*tried],
-            len(trials.results),
-            budget_spent,
-        )
-        if best is not None:
-            trials.expect_confirmation(best)
-        if best is None or not (forward := trials.holds_again("forward", best)):
-            return nothing
-        trials.budget += 1  # the reverse is always tried
-        trials.reverse(best)
-        confirming = trials.holds_again("reverse", best)
-        transplant = trials.transplant("forward", best)
-        return replace(
-            nothing,
-            references=tuple(references_of(best)),
-            files=tuple(transplant.files()),
-            patch=transplant.patch(),
-            forward=forward,
-            reverse=confirming or trials.results.get(("reverse", best)),
-            confirmed=confirming is not None,
-            only_a_check=transplant.changes_only_checks(),
-        )
-
-
-def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
-    """Each removes the bug, and is smaller or better confirmed than the one before."""
-    forward, reverse = partial(trials.expect, "forward"), partial(trials.expect, "reverse")
-    for hunks in (
-        candidates.in_functions,
-        [*candidates.in_functions, *candidates.outside_functions],
-    ):
-        levels = levels_of(hunks)
-        suspects = partial(trials.suspects, "forward")
-        if found := find(levels, trials.forward, suspects=suspects, expect=forward):
-            break
-    else:
-        return
-    yield found
-    smallest = found
-    for smallest in shrink(found, levels, trials.forward, forward):
-        yield smallest
-    if trials.reverse(smallest) == "yes":
-        return
-
-    # Where a bug takes two changes, either removes it, but bringing it back takes both.
-    suspects = partial(trials.suspects, "reverse")
-    look = partial(find, levels, trials.reverse, suspects=suspects, expect=reverse)
-    bringing = look(start=smallest) or look()
-    if bringing is None:
-        return
-    *_, least = bringing, *shrink(bringing, levels, trials.reverse, reverse)
-    for mix in (least, least | smallest, bringing | smallest, bringing | found):
-        if trials.both(mix) == "yes":
-            yield mix
-            yield from shrink(mix, levels, trials.both, forward)
-            return
+        found.is_in_pytorch = upstream.checkout is None
+        if differ_in_torch(sides):
+            with _noting_why(found, "why_no_call"):
+                found.call = find_differing_call(prober, sides)
+        found.lines = find_lines(prober, sides, budget, found.call.traces if found.call else ())
+        found.is_out_of_time |= found.lines.ran_out_of == "time"
+        with _noting_why(found, "why_no_commit"):
+            if span := upstream.span(sides, prober.store):
+                _name_commits(prober, sides, span, upstream, found)
+        return found
 
 
 @contextmanager
-def _side(prober: Prober, request: Request, point: Point) -> Iterator[Baseline]:
-    stack = resolve(point.stack, prober.store)
-    with prober.stage(stack, cardless_plan(GpuRequest())) as stage:
-        tree = Tree(stage.site_folders)
-        yield Baseline(point.label, request.on(point.stack), tree)
+def _noting_why(found: Explanation, reason: str) -> Iterator[None]:
+    try:
+        yield
+    except RunnerError:
+        raise
+    except TimeSpentError:
+        found.is_out_of_time = True
+        setattr(found, reason, "the time ran out.")
+    except (NoCallError, UnavailableError) as error:
+        setattr(found, reason, f"{str(error).rstrip('.')}.")
 
 
-def _traced(prober: Prober, side: Baseline, expected: Verdict) -> tuple[Observation, Result]:
-    """Two plain runs, since a flaky bug would get any change blamed; then one that is traced."""
-    prober.expect([(side.request, 0), (side.request, 1), (replace(side.request, traced=True), 0)])
-    for attempt in (0, 1):
-        result = prober.run(side.request, attempt)
-        if doubt := result.judgement.doubt:
-            raise NoVerdictError(doubt.after(f"{side.label} is inconclusive:"))
-        if (verdict := result.judgement.verdict) != expected:
-            raise PremiseError(
-                f"The bug is flaky on {side.label}, and only a steady one can be explained."
-                if attempt
-                else f"The bug is {verdict} on {side.label}, where it should be {expected}. "
-                "Check --good, --bad and --match."
-            )
-    traced = prober.run(replace(side.request, traced=True))
-    if traced.record is None:
-        raise UnavailableError(traced.judgement.reason)
-    return traced.record.observation, result
+def _name_commits(
+    prober: Prober, sides: Sides, span: Span, upstream: Upstream, found: Explanation
+) -> None:
+    found.commits_between = len(span.commits)
+    if upstream.issue:
+        found.citing = [each for each in reversed(span.commits) if each.cites(upstream.issue)]
+    if found.lines.forward or upstream.checkout:
+        _search_the_python(CommitSearch(prober, sides, span, found.lines, upstream.checkout), found)
+    if not (found.commit or found.lines.confirmed or upstream.checkout):
+        prober.progress.note(f"Ranking the {len(span.commits)} commits between them ...")
+        compiled = ranked(span, clues_from(prober, sides, found.call))
+        # Lines that hold one way only may just avoid the compiled code that changed.
+        both = {each.commit: each for each in [*found.suspects[:2], *compiled]}
+        found.suspects = [*both.values()][:MOST_SUSPECTS]
+
+
+def _search_the_python(search: CommitSearch, found: Explanation) -> None:
+    standing = [each for each in search.touching if each in search.span.in_effect]
+    reason = "it changes lines of the patch"
+    found.suspects = [Suspect(each, (reason,)) for each in standing[:MOST_SUSPECTS]]
+    turns: list[Turn] = []
+    for turn in search.turns():
+        # On one wheel alone, a commit may turn the verdict by leading around compiled code.
+        is_on_both = any(each.commit == turn.commit and each.on != turn.on for each in turns)
+        if found.lines.confirmed or not turn.on or is_on_both:
+            found.commit, found.suspects = turn, []
+            return
+        turns.append(turn)
+        first = Suspect(
+            turns[0].commit, (f"on {turns[0].on} alone, the verdict turns at it", reason)
+        )
+        found.suspects = [first, *(each for each in found.suspects if each.commit != first.commit)]

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -124,6 +124,11 @@ class Tree:
         if path not in self._sources:
             self._sources[path] = self._read(path)
         return self._sources[path]
+
+    def with_files(self, texts: Mapping[str, str]) -> "Tree":
+        tree = Tree(self._sites)
+        tree._sources = self._sources | {path: Source(path, text) for path, text in texts.items()}
+        return tree
 
     def module(self, dotted: str) -> Source | None:
         stem = dotted.replace(".", "/")

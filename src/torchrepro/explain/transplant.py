@@ -5,6 +5,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from difflib import unified_diff
+from functools import cached_property
 
 from torchrepro.explain.checks import differ_only_in_checks
 from torchrepro.explain.hunks import Hunk, addition
@@ -23,29 +24,31 @@ class Transplant:
         for hunk in sorted(hunks, key=_position):
             self._add(hunk)
 
+    @cached_property
     def files(self) -> dict[str, str]:
         """The new text of each file that changes."""
         paths = {hunk.path for hunk in self._hunks} | self._imports.keys()
         return dict(sorted((self._new_files | {path: self._text(path) for path in paths}).items()))
 
+    @cached_property
     def is_valid_python(self) -> bool:
         def was_parsed(path: str) -> bool:
             source = self._base.source(path)
             return source is not None and source.tree is not None
 
-        return all(parse(text) for path, text in self.files().items() if was_parsed(path))
+        return all(parse(text) for path, text in self.files.items() if was_parsed(path))
 
     def changes_only_checks(self) -> bool:
-        olds = {path: self._base.source(path) for path in self.files()}
+        olds = {path: self._base.source(path) for path in self.files}
         return all(
             (old := olds[path]) is not None and differ_only_in_checks("".join(old.lines), text)
-            for path, text in self.files().items()
+            for path, text in self.files.items()
         )
 
     def patch(self) -> str:
         """For `patch -p1` or `git apply` in the base's site-packages."""
         lines = []
-        for path, text in self.files().items():
+        for path, text in self.files.items():
             old = self._base.source(path)
             before, name = (old.lines, f"a/{path}") if old else ([], "/dev/null")
             for line in unified_diff(before, Source(path, text).lines, name, f"b/{path}"):

@@ -7,7 +7,7 @@ from typing import Literal
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence import tracebacks
 from torchrepro.explain.hunks import Hunk
-from torchrepro.explain.sources import Tree
+from torchrepro.explain.sides import Baseline
 from torchrepro.explain.transplant import Transplant
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
@@ -20,20 +20,12 @@ from torchrepro.verdicts.judge import Verdict
 Direction = Literal["forward", "reverse"]
 Mix = frozenset[Hunk]
 
+_KEPT_TRANSPLANTS = 16
 _HOPED_FOR: dict[Direction, Verdict] = {"forward": "absent", "reverse": "reproduced"}
 
 
 class BudgetSpentError(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """The good or the bad side, unchanged."""
-
-    label: str
-    request: Request
-    tree: Tree
 
 
 def references_of(mix: Mix) -> list[str]:
@@ -56,11 +48,17 @@ class Trials:
     nearby: list[str]
     budget: int
     results: dict[tuple[Direction, Mix], Result] = field(default_factory=dict)
+    _transplants: dict[tuple[Direction, Mix], Transplant] = field(default_factory=dict)
 
     def transplant(self, direction: Direction, mix: Mix) -> Transplant:
-        if direction == "forward":
-            return Transplant(self.bad.tree, self.good.tree, mix, self.nearby)
-        return Transplant(self.good.tree, self.bad.tree, map(Hunk.reversed, mix), self.nearby)
+        if (direction, mix) not in self._transplants:
+            side, other = self._sides(direction)
+            hunks = mix if direction == "forward" else map(Hunk.reversed, mix)
+            self._transplants = dict([*self._transplants.items()][-_KEPT_TRANSPLANTS:])
+            self._transplants[direction, mix] = Transplant(
+                side.tree, other.tree, hunks, self.nearby
+            )
+        return self._transplants[direction, mix]
 
     def forward(self, mix: Mix) -> Answer:
         return self._answer("forward", mix)
@@ -74,7 +72,7 @@ class Trials:
 
     def expect(self, direction: Direction, mixes: Iterable[Mix]) -> None:
         untried = (mix for mix in mixes if (direction, mix) not in self.results)
-        valid = (mix for mix in untried if self.transplant(direction, mix).is_valid_python())
+        valid = (mix for mix in untried if self.transplant(direction, mix).is_valid_python)
         self.prober.expect((self._request(direction, mix), 0) for mix in valid)
 
     def expect_confirmation(self, mix: Mix) -> None:
@@ -102,7 +100,7 @@ class Trials:
 
     def _answer(self, direction: Direction, mix: Mix) -> Answer:
         if (direction, mix) not in self.results:
-            if not self.transplant(direction, mix).is_valid_python():
+            if not self.transplant(direction, mix).is_valid_python:
                 return "unclear"
             # Stored probes count too, so that a repeated command gives the same answer.
             if len(self.results) >= self.budget:
@@ -117,9 +115,7 @@ class Trials:
         side, other = self._sides(direction)
         listed = references_of(mix)
         title = "; ".join(listed) if len(listed) <= 12 else count_of(len(listed), "hunk")
-        overlay = overlay_of(
-            f"from {other.label}: {title}", self.transplant(direction, mix).files()
-        )
+        overlay = overlay_of(f"from {other.label}: {title}", self.transplant(direction, mix).files)
         stack = replace(side.request.stack, overlays=(*side.request.stack.overlays, overlay))
         return replace(side.request, stack=stack)
 

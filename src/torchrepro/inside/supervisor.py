@@ -196,6 +196,12 @@ def beside_us(name: str) -> Dict[str, Any]:
     return runpy.run_path(os.path.join(os.path.dirname(__file__), name))
 
 
+def native_frames(log: str) -> List[List[str]]:
+    """Named here, since only the probe is sure to see the libraries."""
+    lines = read_report(log, 8 * _REPORT_BYTES).splitlines()
+    return list(beside_us("startup/torchrepro_symbols.py")["named"](lines)) if lines else []
+
+
 def collect(
     script: "subprocess.Popen[bytes]",
     log: CappedLog,
@@ -311,6 +317,10 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         "files_at_exit": files_in(work),
         "written": dict(sorted(at_exit.items() - (given or {}).items())),
         "witness": read_witness(reports["notes"] + ".witness"),
+        "crash_stacks": read_report(reports["notes"] + ".crash-stacks"),
+        "crash_frames": native_frames(reports["notes"] + ".crash"),
+        "calls": read_report(reports["notes"] + ".calls", 8 * _REPORT_BYTES),
+        "entered": native_frames(reports["notes"] + ".entered"),
         "resources": {
             "peak_memory": usage.ru_maxrss * 1024,
             "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 2),

@@ -89,6 +89,7 @@ class Issue:
     authors_posts: frozenset[int] = frozenset({0})
     comments: int = 0  # that were read
     unread: int = 0
+    address: str = ""  # of its page, where that is known
 
     @property
     def complaint(self) -> Complaint | None:

@@ -26,6 +26,7 @@ class IssueText:
     date: datetime.date | None = None
     comments: tuple[Comment, ...] = ()
     unread: int = 0  # further comments, which the thread has and this text lacks
+    address: str = ""  # of its page, where that is known
 
 
 def text_in(path: Path, kind: str, limit: int = SIZE_LIMIT) -> str:

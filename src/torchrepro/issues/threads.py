@@ -30,6 +30,7 @@ class Post(BaseModel):
     is_hidden: bool = Field(False, validation_alias="isMinimized")
     comments: "list[Post] | int" = 0  # the REST API gives only their number
     issue_url: str = ""  # of a comment
+    address: str = Field("", validation_alias=AliasChoices("html_url", "url"))
 
     @property
     def text(self) -> str:
@@ -55,7 +56,9 @@ def thread_of(
         if each.counts and each.text != report.text
     )
     date = report.created.date() if report.created else None
-    return IssueText(name, report.text, source, date, tuple(comments), unread)
+    return IssueText(
+        name, report.text, source, date, tuple(comments), unread, report.address or source
+    )
 
 
 def saved_thread(path: Path) -> IssueText:

@@ -13,8 +13,10 @@ from torchrepro.evidence.records import Data, LayerEvent, Observation, Raised, R
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.evidence.tracebacks import without_library_source, without_source
 from torchrepro.gpus.facts import layer_facts
+from torchrepro.probing.native_frames import Named, crash_from
 from torchrepro.probing.notes import Note, Notes, cleaned, lines_of, signal_name
 from torchrepro.probing.probe import Probe
+from torchrepro.probing.recorded_calls import calls_from
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
 from torchrepro.probing.witnessing import cannot_trace_hooks, with_its_witness
 from torchrepro.reproducers.reproducer import Reproducer
@@ -52,6 +54,10 @@ class _Reply(Data):
     stall: Stall | None = None
     witness: str = ""
     written: dict[str, int] = {}
+    crash_stacks: str = ""
+    crash_frames: list[Named] = []
+    calls: str = ""
+    entered: list[Named] = []
 
 
 class _Ending(Data):
@@ -89,6 +95,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     hung = reply.hung or (has_stalled and raised is not None)
     is_late = reply.timed_out and not hung
     versions = ending.versions or ({"torch": reply.torch} if reply.torch else {})
+    has_died = reply.signal or any(child.signal for child in children)
     seen = Observation(
         exit_code=reply.exit_code,
         signal=signal_name(reply.signal) if reply.signal else None,
@@ -109,6 +116,8 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
         skipped=notes.skipped(),
         resources=reply.resources,
         stall=stall,
+        crash=crash_from(reply.crash_stacks, reply.crash_frames, clean) if has_died else None,
+        calls=calls_from(reply.calls, reply.entered, clean),
         written={clean(path): checksum for path, checksum in reply.written.items()},
     )
     if reply.printed or reply.costs:

@@ -5,6 +5,7 @@ from torchrepro.explain.explanation import Explanation
 from torchrepro.probing.prober import Result
 from torchrepro.report import setups
 from torchrepro.report.command_line import CommandLine
+from torchrepro.report.commit_sentences import CommitSentences
 from torchrepro.report.markdown import code, plain, render, table
 from torchrepro.report.page import page
 from torchrepro.text import count_of
@@ -19,41 +20,54 @@ def changed_lines(patch: str) -> int:
 
 
 def sentence(found: Explanation) -> str:
-    if not found.forward:
+    """Of the lines."""
+    lines = found.lines
+    if not lines.forward:
         if found.caused_by:
             return (
                 f"No change in torch is to blame: a control puts the bug down to {found.caused_by}."
             )
-        if found.budget_spent:
+        if lines.ran_out_of:
+            more = (
+                "Raise --budget to search on."
+                if lines.ran_out_of == "probes"
+                else "The time ran out."
+            )
             return (
                 f"No Python change from {found.good} removed the bug within "
-                f"{count_of(found.probes, 'probe')}. Raise --budget to search on."
+                f"{count_of(lines.probes, 'probe')}. {more}"
             )
         return (
             f"No Python change from {found.good} removes the bug on {found.bad}, so the cause is "
             "probably in compiled code, or else in Python that needs that code or was not traced."
         )
-    what = f"{count_of(changed_lines(found.patch), 'changed line')} in {', '.join(found.files)}"
+    what = f"{count_of(changed_lines(lines.patch), 'changed line')} in {', '.join(lines.files)}"
     removal = f"With {what}, taken from {found.good}, the bug is gone on {found.bad}"
     text = f"Confirmed. {removal}; undoing that on {found.good} brings it back."
-    if not found.confirmed:
-        other = found.reverse and found.reverse.judgement
+    if not lines.confirmed:
+        other = lines.reverse and lines.reverse.judgement
         outcome = "does not bring it back."
         if other and other.verdict == "inconclusive":
             outcome = f"is inconclusive: {other.reason}"
         text = f"One direction only. {removal}, but undoing that on {found.good} {outcome}"
-    if found.only_a_check:
+    if lines.only_a_check:
         text += " The diff only turns a check off, so whatever that check refused is still there."
-    return text + (" The budget ran out, so less may do." if found.budget_spent else "")
+    spent = "budget" if lines.ran_out_of == "probes" else "time"
+    return text + (f" The {spent} ran out, so less may do." if lines.ran_out_of else "")
 
 
 def section(found: Explanation, link: str | None, *, heading: bool = True) -> str:
+    lines = found.lines
     proofs: list[tuple[str, Result | None]] = [
         (f"{found.bad}, unchanged", found.baseline[0]),
-        (f"{found.bad} with the patch", found.forward),
+        (f"{found.bad} with the patch", lines.forward),
         (f"{found.good}, unchanged", found.baseline[1]),
-        (f"{found.good} with the same lines undone", found.reverse),
+        (f"{found.good} with the same lines undone", lines.reverse),
     ]
+    if (turn := found.commit) and turn.before not in found.baseline:
+        what = f"{turn.on} with {turn.what}" if turn.on else turn.what.capitalize()
+        proofs.append((f"{what} from before {turn.commit.short}", turn.before))
+        proofs.append((f"{what} from after {turn.commit.short}", turn.after))
     rows = [
         (
             plain(what),
@@ -68,9 +82,11 @@ def section(found: Explanation, link: str | None, *, heading: bool = True) -> st
         "explanation.md.j2",
         heading=heading,
         found=found,
+        lines=lines,
+        says=CommitSentences(found, in_markdown=True),
         sentence=sentence(found),
         link=link,
-        effort=f"{count_of(len(found.tried), 'definition')} in {count_of(found.probes, 'probe')}",
+        effort=f"{count_of(len(lines.tried), 'definition')} in {count_of(lines.probes, 'probe')}",
         proofs=table(("What was run", "Verdict", "What the run said", "Where"), rows),
     )
 

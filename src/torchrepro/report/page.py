@@ -7,7 +7,7 @@ from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Record
 from torchrepro.evidence.redaction import scrubbed
 from torchrepro.probing.request import Request
-from torchrepro.report import setups, symptom_report, understood
+from torchrepro.report import crashes, setups, symptom_report, understood
 from torchrepro.report.command_line import CommandLine
 from torchrepro.report.markdown import fitted
 from torchrepro.reproducers.reproducer import Reproducer
@@ -40,6 +40,7 @@ def page(
         name=request.script.name,
         symptom=symptom_report.section(request, record, runs, plot),
         traceback=raised and tracebacks.trimmed(raised.traceback),
+        crash=crashes.as_a_block(record),
         output="\n".join(line[:500] for line in output),
         stack=record and setups.stack_table(record),
         patterns=[scrubbed(pattern) for pattern in request.signature.patterns],

@@ -1,10 +1,11 @@
 """A triage, as three sentences and as one comment; and several, as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torchrepro.explain.explanation import Explanation
 from torchrepro.report import bisect_report, explain_report, setups, understood
 from torchrepro.report.command_line import CommandLine
+from torchrepro.report.commit_sentences import CommitSentences
 from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import code, plain, table
 from torchrepro.report.page import page
@@ -30,7 +31,7 @@ _STAGES = {
 
 
 def answer(triage: Triage) -> list[str]:
-    """Three lines of plain text."""
+    """Three lines of plain text, and one for each commit that cites the issue."""
     verdict, where, reason = _verdict(triage)
     return [f"{verdict}{where}: {reason}", *_rest_of_the_answer(triage)]
 
@@ -59,7 +60,7 @@ def markdown(triage: Triage, command: CommandLine, more_cautions: Sequence[str])
         verdict=verdict,
         where=where,
         reason=reason,
-        rest=_rest_of_the_answer(triage),
+        rest=_rest_of_the_answer(triage, in_markdown=True),
         ran=understood.what_was_run(diagnosis),
         cautions=[*more_cautions, *cautions(triage)],
         not_reached=not_reached(triage),
@@ -95,7 +96,8 @@ def _verdict(triage: Triage) -> tuple[str, str, str]:
     return verdict, f" on {where}", result.judgement.reason
 
 
-def _rest_of_the_answer(triage: Triage) -> list[str]:
+def _rest_of_the_answer(triage: Triage, *, in_markdown: bool = False) -> list[str]:
+    text: Callable[[str], str] = plain if in_markdown else str
     if triage.diagnosis.verdict != "reproduced":
         step = "Ask the author whether the script, run by itself, still shows the bug for them."
         question = triage.diagnosis.reading.question if triage.diagnosis.reading else ""
@@ -104,17 +106,23 @@ def _rest_of_the_answer(triage: Triage) -> list[str]:
             "was not seen.",
             step
             if triage.diagnosis.verdict == "absent"
-            else f"This says nothing against the report. {question}".strip(),
+            else text(f"This says nothing against the report. {question}".strip()),
         ]
     found = triage.history
     releases = Sentences(found).as_an_answer if found else "Its releases were not found."
     last_bad = [each.last_bad for each in found.stretches[:1]] if found else []
     is_said = last_bad == [len(triage.axis.points) - 1]
     cause = [_stage(triage.stages)] if triage.stages else []
-    cause += [_lines(triage, each) for each in triage.explanations]
+    cause += [] if triage.explanations else ["No lines were found."]
+    cause, citing = [*map(text, cause)], []
+    for each in triage.explanations:
+        says = CommitSentences(each, in_markdown)
+        cause += [text(_lines(each)), says.headline, says.call if each.call else ""]
+        citing += says.citing
     return [
-        releases if is_said else f"{releases} {_newest(triage)}",
-        " ".join(cause if triage.explanations else [*cause, "No lines were found."]),
+        text(releases if is_said else f"{releases} {_newest(triage)}"),
+        " ".join(filter(None, cause)),
+        *citing,
     ]
 
 
@@ -139,16 +147,16 @@ def _in_order(triage: Triage, found: Explanation) -> list[str]:
     return [each.label for each in triage.axis.points if each.label in (found.good, found.bad)]
 
 
-def _lines(triage: Triage, found: Explanation) -> str:
-    what = "fix" if _in_order(triage, found)[0] == found.bad else "cause"
-    if not found.forward and found.budget_spent:
-        return f"The {what} was not found within {count_of(found.probes, 'probe')}."
-    if not found.forward:
+def _lines(found: Explanation) -> str:
+    what, lines = "fix" if found.is_a_fix else "cause", found.lines
+    if not lines.forward and lines.ran_out_of:
+        return f"The {what} was not found within {count_of(lines.probes, 'probe')}."
+    if not lines.forward:
         return f"The {what} is probably in compiled code."
-    lines = count_of(explain_report.changed_lines(found.patch), "changed line")
-    proof = "confirmed both ways" if found.confirmed else "shown one way only"
-    proof += "; it only turns a check on or off" * found.only_a_check
-    return f"The {what} is {lines} in {one_line(', '.join(found.files), 200)} ({proof})."
+    count = count_of(explain_report.changed_lines(lines.patch), "changed line")
+    proof = "confirmed both ways" if lines.confirmed else "shown one way only"
+    proof += "; it only turns a check on or off" * lines.only_a_check
+    return f"The {what} is {count} in {one_line(', '.join(lines.files), 200)} ({proof})."
 
 
 def _stage_table(stages: Stages) -> str:

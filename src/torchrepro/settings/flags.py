@@ -40,7 +40,8 @@ def from_flags(
     values: dict[str, Any] = {
         name: _PARSERS[name](value) if name in _PARSERS else value
         for name, value in given.items()
-        if value or name in ("gpus", "nproc_per_node", "tolerance", "capability", "cluster")
+        if value
+        or name in ("gpus", "nproc_per_node", "tolerance", "capability", "cluster", "history")
     }
     flags = Settings(
         **values,
@@ -143,6 +144,7 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "match": _words,
     "images": lambda value: tuple(",".join(listed(value)).split(",")),
     "wheels": str,
+    "history": str,
     "only": _words,
     "junit": Path,
     "out": Path,

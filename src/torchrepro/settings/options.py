@@ -139,7 +139,18 @@ class ProbeOptions(
     fresh: Annotated[bool, Flag("Ignore stored evidence.", repeats_the_run=False)]
 
 
-class RunOptions(ProbeOptions, total=False):
+class HistoryOptions(TypedDict, total=False):
+    history: Annotated[
+        Where | None,
+        Flag(
+            "PyTorch's git history, to name commits. Default: fetched from GitHub.",
+            "PATH|URL|none",
+            repeats_the_run=False,
+        ),
+    ]
+
+
+class RunOptions(ProbeOptions, HistoryOptions, total=False):
     repeat: Annotated[int | None, Flag("Script: runs, for a flaky bug.", "N", within=(1, 1000))]
     only: Annotated[Words | None, Flag("Lab: only these experiments; * is a wildcard.", "ID")]
     timeline: Annotated[bool, Flag("Lab: measure its timelines again.")]
@@ -168,14 +179,14 @@ class RangeOptions(TypedDict, total=False):
     last: Annotated[str | None, _version("The newest to try.", "--to")]
 
 
-class BisectOptions(AxisOptions, RangeOptions, total=False):
+class BisectOptions(AxisOptions, RangeOptions, HistoryOptions, total=False):
     bad: Annotated[str | None, _version("One that has the bug.")]
     all: Annotated[bool, Flag("Probe every one.")]
     repeat: Annotated[int | None, Flag("Runs of each, for a rare bug.", "N", within=(1, 1000))]
-    explain: Annotated[bool, Flag("Find the lines behind each edge.")]
+    explain: Annotated[bool, Flag("Find the lines and the commit behind each edge.")]
 
 
-class ExplainOptions(AxisOptions, total=False):
+class ExplainOptions(AxisOptions, HistoryOptions, total=False):
     bad: Annotated[str | None, _version("Required, like --good: a release with the bug.")]
 
 
@@ -186,7 +197,7 @@ class ShrinkOptions(ProbeOptions, total=False):
     ]
 
 
-class TriageOptions(ProbeOptions, RangeOptions, total=False):
+class TriageOptions(ProbeOptions, RangeOptions, HistoryOptions, total=False):
     minutes: Annotated[
         float | None, Flag("For each step. Default: 10 to 45, by step.", "N", within=(0.01, 1e4))
     ]

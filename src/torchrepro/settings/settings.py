@@ -94,6 +94,7 @@ class Settings:
     allow_missing: bool | None = None
     explain: bool | None = None
     budget: int | None = None
+    history: str | None = None  # as it was typed
     minutes: float | None = None
     junit: Path | None = None
 

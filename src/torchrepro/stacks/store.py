@@ -68,6 +68,7 @@ class Store:
         self.progress = progress
         self.allowance = Allowance()  # a store is opened for one case of one command
         self._layers = self.root / "layers"
+        self.histories = self.root / "histories"  # git repositories, which the limit leaves alone
         try:
             for folder in ("layers", "locks", "scratch"):
                 (self.root / folder).mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.diagnosis.errors import accepting_a_clean_error
 from torchrepro.errors import TorchreproError
-from torchrepro.explain.explanation import Explanation, PremiseError, explain
+from torchrepro.explain.explanation import Explanation, explain
+from torchrepro.explain.sides import PremiseError
+from torchrepro.explain.upstream import Upstream
 from torchrepro.history.along import diagnose_along
 from torchrepro.history.history import History
 from torchrepro.history.walking import find_edges
@@ -37,6 +39,7 @@ class Triage:
     issue: Issue
     diagnosis: Diagnosis
     axis: Axis
+    upstream: Upstream
     newest: Result | None = None
     history: History | None = None
     stages: Stages | None = None
@@ -45,7 +48,7 @@ class Triage:
     not_reached: dict[str, str] = field(default_factory=dict)  # by step, why
 
 
-def run_triage(prober: Prober, case: Case, issue: Issue) -> Iterator[Triage]:
+def run_triage(prober: Prober, case: Case, issue: Issue, upstream: Upstream) -> Iterator[Triage]:
     """Yields what is known before each later step and after the last, so that it can be saved."""
     settings = case.settings
     span = releases_between(settings.first, settings.last)
@@ -58,7 +61,7 @@ def run_triage(prober: Prober, case: Case, issue: Issue) -> Iterator[Triage]:
         found = Diagnosis.without_a_run(
             case.request, Doubt(DoubtKind.TIME_LIMIT, _out_of_time(allowed))
         )
-    triage = Triage(issue, found, axis)
+    triage = Triage(issue, found, axis, upstream)
     if found.verdict == "reproduced":
         yield from _follow_up(prober, triage, settings.minutes)
     yield triage
@@ -132,12 +135,16 @@ def _lines(prober: Prober, triage: Triage, minutes: float) -> str | None:
             continue
         ends = triage.axis.points[good], triage.axis.points[bad]
         try:
-            triage.explanations.append(explain(prober, found.request, *ends, PROBES_FOR_AN_EDGE))
+            edge = explain(
+                prober, found.request, triage.axis, (good, bad), triage.upstream, PROBES_FOR_AN_EDGE
+            )
+            triage.explanations.append(edge)
         except RunnerError:
             raise
         except (TorchreproError, PremiseError) as error:
             failures.append(f"between {ends[0].label} and {ends[1].label}: {error}")
-    return "; ".join(failures)
+    is_late = any(each.is_out_of_time for each in triage.explanations)
+    return "; ".join([*failures, *[_out_of_time(minutes)] * is_late])
 
 
 def _script(prober: Prober, triage: Triage, minutes: float) -> str | None:
@@ -157,6 +164,6 @@ _STEPS: dict[str, tuple[str, Callable[[Prober, Triage, float], str | None]]] = {
     "newest": ("Trying the newest release", _newest),
     "releases": ("Searching the releases", _releases),
     "stage": ("Trying each stage of torch.compile", _stage),
-    "lines": ("Looking for the lines", _lines),
+    "lines": ("Looking for the lines and the commit", _lines),
     "script": ("Shrinking the script", _script),
 }

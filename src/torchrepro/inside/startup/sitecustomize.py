@@ -53,7 +53,7 @@ def _excepthook(kind: Any, error: BaseException, trace: Any) -> None:
 
 
 if "TORCHREPRO_NOTES" in os.environ:
-    for _watcher in ("needs", "files", "children", "dynamo"):
+    for _watcher in ("needs", "files", "children", "dynamo", "crash"):
         importlib.import_module("torchrepro_" + _watcher).start()
     # Both: a script may replace the hook, and a crash during shutdown would skip the exit handler.
     sys.excepthook = _excepthook
@@ -68,6 +68,9 @@ if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_UNTRACED" not in os.environ:
 
 if "TORCHREPRO_COMPUTE" in os.environ:
     importlib.import_module("torchrepro_compute").start()
+
+if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_CALLS" in os.environ:
+    importlib.import_module("torchrepro_calls").start(json.loads(os.environ["TORCHREPRO_CALLS"]))
 
 if "TORCHREPRO_TRACE" in os.environ:
     importlib.import_module("torchrepro_trace").start(os.environ["TORCHREPRO_TRACE"])

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, Callable, Iterable, Optional
 
-import numpy as np  # type: ignore[import-not-found]
+import numpy as np
 import torch
 
 from torchrepro_compute.compiled.failures import Unsupported

@@ -1,0 +1,176 @@
+"""Which commits may have changed a call in compiled code, by what the call ran and what they touch.
+
+Nothing here is confirmed, and the lead of the best score is no measure of confidence.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from torchrepro.commits.commit import Commit
+from torchrepro.commits.diffs import FileDiff, file_diffs
+from torchrepro.commits.span import Span
+
+MOST_SUSPECTS = 5
+_SHORTLIST = 60  # only their tests are read, since those files are large
+_COMPILED = (
+    *("aten/src", "c10", "torch/csrc", "tools/autograd", "caffe2/perfkernels"),
+    *(
+        f":(exclude)*/{each}/*"
+        for each in ("test", "vulkan", "metal", "mps", "hip", "miopen", "xpu")
+    ),
+)
+_OF_CUDA = (
+    ":(exclude)*.cu",
+    ":(exclude)*.cuh",
+    ":(exclude)*/cuda/*",
+    ":(exclude)*/cudnn/*",
+    ":(exclude)*/THC*",
+)
+_TESTS = ("test/*.py", "torch/testing/*.py")
+_PHRASE = 3  # words
+
+
+@dataclass(frozen=True)
+class Clues:
+    """Weights run from 0, for what any call shares, to 1."""
+
+    ops: Mapping[str, float] = field(default_factory=dict)  # the call's own name among them
+    functions: Mapping[str, float] = field(default_factory=dict)  # native ones that it entered
+    sources: Mapping[str, float] = field(default_factory=dict)  # their files, without endings
+    errors: Sequence[str] = ()  # that only one side raises
+    script_words: frozenset[str] = frozenset()
+    is_on_cuda: bool = False
+
+
+@dataclass(frozen=True)
+class Reason:
+    weight: float
+    words: str
+
+
+@dataclass(frozen=True)
+class Suspect:
+    commit: Commit
+    reasons: tuple[str, ...]  # the weightiest first
+
+
+@dataclass
+class _Candidate:
+    commit: Commit
+    files: list[FileDiff]
+    reasons: list[Reason] = field(default_factory=list)
+
+    @cached_property
+    def definitions(self) -> set[str]:
+        return {name for each in self.files for name in each.definitions}
+
+    @cached_property
+    def focus(self) -> float:
+        """A sweep through many functions touches ours by chance."""
+        return 1 / math.sqrt(1 + len(self.definitions) / 10)
+
+    @property
+    def score(self) -> float:
+        return sum(each.weight for each in self.reasons)
+
+
+def ranked(span: Span, clues: Clues) -> list[Suspect]:
+    """Every commit that some clue points to, the likeliest first."""
+    paths = (*_COMPILED, *(() if clues.is_on_cuda else _OF_CUDA))
+    patches = span.repository.patches(span.in_effect, paths)
+    diffs = ((each, [*file_diffs(patches.get(each.hash, ""))]) for each in span.in_effect)
+    candidates = [_Candidate(commit, files) for commit, files in diffs if files]
+    changed = Counter(name for each in candidates for name in each.definitions)
+    touched = Counter(file.stem for each in candidates for file in each.files)
+    for each in candidates:
+        each.reasons += _by_functions(each, clues, changed)
+        each.reasons += _by_files(each, clues, touched)
+        each.reasons += _by_title(each, clues)
+        each.reasons += _by_errors(each, clues)
+    candidates = _in_order(candidates)
+    shortlist = candidates[:_SHORTLIST]
+    tests = span.repository.patches([each.commit for each in shortlist], _TESTS)
+    for each in shortlist:
+        each.reasons += _by_tests([*file_diffs(tests.get(each.commit.hash, ""))], clues)
+    return [Suspect(each.commit, _in_words(each.reasons)) for each in _in_order(candidates)]
+
+
+def _in_order(candidates: Iterable[_Candidate]) -> list[_Candidate]:
+    return sorted((each for each in candidates if each.score), key=lambda each: -each.score)
+
+
+def _in_words(reasons: Sequence[Reason]) -> tuple[str, ...]:
+    ordered = sorted(reasons, key=lambda each: -each.weight)
+    return tuple(each.words for each in ordered if each.weight >= ordered[0].weight / 10)
+
+
+def _by_functions(candidate: _Candidate, clues: Clues, changed: Counter[str]) -> Iterator[Reason]:
+    """One that many commits change says less of each."""
+    entered = candidate.definitions & clues.functions.keys()
+    weights = {name: clues.functions[name] / changed[name] ** 0.25 for name in entered}
+    if names := sorted(weights, key=lambda name: (-weights[name], name)):
+        total = sum(weights[name] / 2**place for place, name in enumerate(names))
+        listed = ", ".join(names[:3])
+        yield Reason(total * candidate.focus, f"it changes {listed}, which the call ran")
+
+
+def _by_files(candidate: _Candidate, clues: Clues, touched: Counter[str]) -> Iterator[Reason]:
+    weight, path = max(
+        (clues.sources.get(each.stem, 0) / touched[each.stem] ** 0.25, each.path)
+        for each in candidate.files
+    )
+    if weight:
+        name = path.rpartition("/")[2]
+        yield Reason(0.5 * weight * candidate.focus, f"it changes {name}, in which the call ran")
+
+
+def _by_title(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
+    title = _spaced(candidate.commit.title)
+    if named := [(weight, op) for op, weight in clues.ops.items() if _spaced(op) in title]:
+        weight, op = max(named)
+        yield Reason(0.5 * weight, f"its title names {op}")
+
+
+def _by_errors(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
+    if not clues.errors:
+        return
+    added = _phrases(
+        " ".join(line for each in candidate.files for line in each.added if '"' in line)
+    )
+    removed = _phrases(
+        " ".join(line for each in candidate.files for line in each.removed if '"' in line)
+    )
+    for wanted in filter(None, map(_phrases, clues.errors)):
+        # Words that it both adds and removes were only moved.
+        share = (len(wanted & (added ^ removed)) + len(wanted & added & removed) / 4) / len(wanted)
+        if share:
+            weight = math.sqrt(share * candidate.focus)
+            yield Reason(
+                weight, f"its diff has {'the' if share > 0.5 else 'some of the'} error's words"
+            )
+
+
+def _by_tests(files: Sequence[FileDiff], clues: Clues) -> Iterator[Reason]:
+    lines = [line for each in files for line in (*each.added, *each.removed)]
+    text = " ".join([*lines, *(name for each in files for name in each.definitions)])
+    spaced = _spaced(text)
+    weights = [weight for op, weight in clues.ops.items() if _spaced(op) in spaced]
+    used = clues.script_words & {*re.findall(r"\w+", text)}
+    share = 0.6 * max(weights, default=0) + 0.4 * len(used) / max(len(clues.script_words), 1)
+    if weights:
+        yield Reason(0.7 * share / math.sqrt(1 + len(lines) / 200), "it changes tests of the op")
+
+
+def _spaced(text: str) -> str:
+    """So that max_pool1d, MaxPool1d and "max pool 1d" are alike."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+[dD]?", text)
+    return f" {' '.join(words).lower()} "
+
+
+def _phrases(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"[a-z_]+", text.lower())
+    return {tuple(words[at : at + _PHRASE]) for at in range(len(words) - _PHRASE + 1)}

@@ -1,0 +1,218 @@
+"""The commit behind a change in Python, confirmed by running its files before and after it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from torchrepro.commits.commit import Commit
+from torchrepro.commits.diffs import file_diffs
+from torchrepro.commits.relatives import Relative, relatives_of
+from torchrepro.commits.span import Span
+from torchrepro.evidence.records import CommitInfo
+from torchrepro.explain.hunks import hunks_between
+from torchrepro.explain.lines import Lines
+from torchrepro.explain.sides import Baseline, Sides
+from torchrepro.explain.transplant import Transplant
+from torchrepro.probing.prober import Prober, Result
+from torchrepro.probing.request import Request
+from torchrepro.stacks.checkouts import Checkout
+from torchrepro.stacks.overlays import PARENTS, Overlay, overlay_of
+from torchrepro.verdicts.judge import Verdict
+
+_MOST_STATES = 40  # that are run
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The verdict changes at this commit, from the older side's to the newer side's."""
+
+    commit: Commit
+    what: str  # was run as it was before and after it
+    before: Result
+    after: Result
+    relatives: tuple[Relative, ...] = ()
+    on: str = ""  # the side under it, unless it is the whole package
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """One way to run the code as a commit had it."""
+
+    what: str
+    side: Baseline
+    overlay_at: Callable[[str], Overlay]
+    is_whole: bool = False
+
+    def request(self, overlay: Overlay) -> Request:
+        stack = self.side.request.stack
+        kept = stack.overlays[:-1] if self.is_whole else stack.overlays
+        return self.side.request.on(replace(stack, overlays=(*kept, overlay)))
+
+
+@dataclass
+class CommitSearch:
+    prober: Prober
+    sides: Sides
+    span: Span
+    lines: Lines
+    checkout: Checkout | None = None
+    _verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
+
+    @cached_property
+    def touching(self) -> list[Commit]:
+        """Those that change the patch's lines, or the lines that those came from. Newest first."""
+        if not self._paths:
+            return []
+        patches = self.span.repository.patches(self.span.commits, self._paths)
+        changed = (each[1:] for each in self.lines.patch.split("\n") if each[:1] in ("+", "-"))
+        followed, found = _telling([*changed]), []
+        for commit in (each for each in self.span.commits if each.hash in patches):
+            for diff in file_diffs(patches[commit.hash]):
+                for added, removed in diff.hunks:
+                    if followed & _telling([*added, *removed]):
+                        followed |= _telling(removed)
+                        found.append(commit)
+        return [*dict.fromkeys(found)]
+
+    def turns(self) -> Iterator[Turn]:
+        """For each way of running old code, the last commit at which the verdict turns for good."""
+        if self.checkout and len(self.span.commits) == 1:
+            older, newer = self.sides.older.result, self.sides.newer.result
+            yield self._with_relatives(Turn(self.span.commits[0], "the package", older, newer))
+            return
+        for layout in self._layouts():
+            if turn := self._last_turn(layout):
+                yield self._with_relatives(turn)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        """The patch's files, as the repository may name them."""
+        package, parents = (self.checkout.package, PARENTS) if self.checkout else ("torch", [""])
+        files = [
+            each
+            for each in self.lines.files
+            if each.partition("/")[0].removesuffix(".py") == package
+        ]
+        return [parent + each for parent in parents for each in files]
+
+    @cached_property
+    def _candidates(self) -> list[Commit]:
+        """Only a whole package is sure to have been so, so only then can any commit be believed."""
+        changing = (
+            self.span.repository.changes(self.span.commits, self._paths)
+            if self.checkout and self._paths
+            else ()
+        )
+        others = [each for each in self.span.commits if each.hash in changing]
+        return [
+            each for each in dict.fromkeys([*self.touching, *others]) if each in self.span.in_effect
+        ]
+
+    def _layouts(self) -> Iterator[_Layout]:
+        if checkout := self.checkout:
+            yield _Layout(
+                "the package",
+                self.sides.newer,
+                lambda sha: checkout.overlay(checkout.commit(sha)),
+                is_whole=True,
+            )
+        elif self._candidates:
+            states = {sha for each in self._candidates for sha in (each.hash, each.parent) if sha}
+            files_at = self.span.repository.files_at(states, self._paths)
+            for side in (self.sides.newer, self.sides.older):
+                yield _Layout(
+                    "the files", side, lambda sha: overlay_of("files of a commit", files_at(sha))
+                )
+            # A whole file of another day often needs more than these wheels have.
+            for side in (self.sides.newer, self.sides.older):
+                yield _Layout("the functions", side, self._definitions_over(side, files_at))
+
+    def _definitions_over(
+        self, side: Baseline, files_at: Callable[[str], dict[str, str]]
+    ) -> Callable[[str], Overlay]:
+        wanted = {(each.path, each.definition) for each in self.lines.mix}
+
+        def overlay_at(sha: str) -> Overlay:
+            then = side.tree.with_files(files_at(sha))
+            pairs = [(side.tree.source(path), then.source(path)) for path in self._paths]
+            hunks = [hunk for now, old in pairs if now and old for hunk in hunks_between(now, old)]
+            taken = [each for each in hunks if (each.path, each.definition) in wanted]
+            nearby = [now.path for now, old in pairs if now and old]
+            return overlay_of(
+                "functions of a commit", Transplant(side.tree, then, taken, nearby).files
+            )
+
+        return overlay_at
+
+    def _last_turn(self, layout: _Layout) -> Turn | None:
+        old, new = (side.result.judgement.verdict for side in (self.sides.older, self.sides.newer))
+        order = self.span.commits.index
+        last_as_old = len(self.span.commits)  # the change that lasted came after this one
+        for commit in self._candidates:
+            if order(commit) >= last_as_old or not commit.parent:
+                continue
+            overlays = [layout.overlay_at(sha) for sha in (commit.hash, commit.parent)]
+            if overlays[0].digest == overlays[1].digest:
+                continue
+            self.prober.expect(
+                (layout.request(each), 0)
+                for each in overlays
+                if (layout.side.label, each.digest) not in self._verdicts
+            )
+            after, before = (self._verdict(layout, each) for each in overlays)
+            if (before, after) == (old, new):
+                return self._run_again(layout, commit, overlays, [new, old])
+            if old in (before, after):
+                last_as_old = order(commit) + (after != old)
+        return None
+
+    def _verdict(self, layout: _Layout, overlay: Overlay) -> Verdict:
+        key = layout.side.label, overlay.digest
+        if key not in self._verdicts and len(self._verdicts) < _MOST_STATES:
+            self._verdicts[key] = self.prober.run(layout.request(overlay)).judgement.verdict
+        return self._verdicts.get(key, "inconclusive")
+
+    def _run_again(
+        self,
+        layout: _Layout,
+        commit: Commit,
+        overlays: Sequence[Overlay],
+        expected: Sequence[Verdict],
+    ) -> Turn | None:
+        """These two runs name the commit, so that a lab's evidence can."""
+        package = self.checkout.package if self.checkout else "torch"
+        info = CommitInfo(
+            package=package,
+            sha=commit.hash,
+            date=commit.date,
+            title=commit.title,
+            pull_request=commit.pull_request,
+        )
+        named = [
+            replace(
+                overlay,
+                title=f"{layout.what} {when} {commit.short}",
+                commit=info.model_copy(update={"before": when == "before"}),
+            )
+            for overlay, when in zip(overlays, ("after", "before"), strict=True)
+        ]
+        after, before = self.prober.run_all([(layout.request(each), 1) for each in named])
+        if [after.judgement.verdict, before.judgement.verdict] != [*expected]:
+            return None
+        return Turn(
+            commit, layout.what, before, after, on="" if layout.is_whole else layout.side.label
+        )
+
+    def _with_relatives(self, turn: Turn) -> Turn:
+        paths = [
+            each.path
+            for each in self.span.repository.changes([turn.commit], self._paths)[turn.commit.hash]
+        ]
+        found = relatives_of(turn.commit, self.span, paths, self.touching)
+        return replace(turn, relatives=tuple(found))
+
+
+def _telling(lines: Sequence[str]) -> set[str]:
+    """Lines such as `else:` and `)` stand in every file."""
+    stripped = {each.strip() for each in lines}
+    return {each for each in stripped if any(map(str.isalnum, each))} - {"else:", "try:", "pass"}
