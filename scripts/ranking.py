@@ -10,6 +10,7 @@ import argparse
 import csv
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from packaging.version import Version
@@ -33,7 +34,10 @@ class Case:
 def explained(case: Case, folder: Path, history: str | None, out: Path) -> api.ExplainResult:
     good, bad = (case.newer, case.older) if case.edge == "fix" else (case.older, case.newer)
     script = folder / "cases" / f"{case.script}.py"
-    return api.explain(script, good=good, bad=bad, gpus=0, history=history, out=out)
+    explain = partial(api.explain, script, good=good, bad=bad, gpus=0, history=history, out=out)
+    result = explain()
+    # As its message advises, where only the good side raises an error.
+    return explain(symptom="output") if result.doubt else result
 
 
 def place_of(case: Case, result: api.ExplainResult) -> int | None:

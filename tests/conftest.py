@@ -22,6 +22,9 @@ ROOT = Path(__file__).parents[1]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Tests read only the histories that they make.
+os.environ["TORCHREPRO_HISTORY"] = "none"
+
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

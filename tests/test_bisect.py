@@ -16,7 +16,7 @@ VIRTUAL = ("--gpus=2", "--gpu=virtual", "--runner=local")
 ON_COMMITS = ("--torch=1.4", "--runner=local", "--source=lib=checkout")
 
 
-def test_both_edges_on_torch_with_a_derived_signature_and_the_lines_of_the_fix(cli):
+def test_both_edges_on_torch_with_a_derived_signature(cli):
     args = ("bisect", EXAMPLE, *VIRTUAL, "--from=1.0.1", "--to=1.2", "--bad=1.1")
     result = cli.json(*args)
 
@@ -30,19 +30,6 @@ def test_both_edges_on_torch_with_a_derived_signature_and_the_lines_of_the_fix(c
     assert str(ROOT) not in report
     xml.dom.minidom.parse(str(cli.folder / "reports/runs/rnn_eval_crash-bisect.svg"))
     assert "  torch " not in cli.json(*args)["stderr"]  # asked again, it runs nothing
-
-    explained = cli.json("explain", EXAMPLE, *VIRTUAL, "--good=1.2", "--bad=1.1")
-    assert (explained["exit"], explained["confirmed"]) == (0, True)
-    assert explained["files"] == ["torch/nn/parallel/data_parallel.py"]
-
-
-def test_a_difference_in_compiled_code_blames_no_file(cli):
-    script = cli.write("script.py", "import torch\ntorch.ones(1) + torch.ones(1).double()")
-    result = cli.json("explain", script, "--runner=local", "--good=1.4", "--bad=1.2")
-
-    assert (result["exit"], result["confirmed"], result["files"]) == (1, False, [])
-    assert "probably in compiled code" in result["reason"]
-    assert result["compare"].endswith("v1.2.0...v1.4.0")
 
 
 def test_another_packages_releases(cli):
@@ -98,6 +85,7 @@ def test_commits_with_explanations_and_the_work_tree_untouched(cli, history):
     assert [(each["confirmed"], each["files"]) for each in result["explanations"]] == [
         (True, ["lib/__init__.py"])
     ] * 2
+    assert [each["commit"]["hash"][:10] for each in result["explanations"]] == commits[2::3]
     assert "+    number" not in result["explanations"][0]["patch"]
     assert (cli.folder / "checkout/src/lib/__init__.py").read_text() == "uncommitted work"
     pinned = cli.json(

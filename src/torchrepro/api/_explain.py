@@ -161,4 +161,6 @@ def _by_its_failure(prober: Prober, case: Case, unsettled: Diagnosis) -> Diagnos
     if case.issue or not has_failed or case.settings.symptom not in (None, "error"):
         raise NoVerdictError(judgement.doubt.after(f"No symptom can be taken from {case.label}:"))
     request = replace(case.request, gpus=unsettled.request.gpus)
-    return diagnose(prober, replace(case, request=request, good=None))
+    alone = diagnose(prober, replace(case, request=request, good=None))
+    # By its words, another error on the good side is what good looks like.
+    return diagnose(prober, case.with_request(alone.request)) if alone.has_a_symptom else alone

@@ -11,7 +11,7 @@ _DEFINED = re.compile(
     r"- (?:func|name): (?P<op>\w+)"
     r"|TORCH_\w+_FUNC2?\((?P<kernel>\w+)"
     r"|(?:struct|class) +(?:\w+_API +)?(?P<class>\w+)"
-    r"|(?=[A-Za-z_])[^(]*?\b(?![A-Z_\d]+\(|(?:if|for|while|switch|return)\b)"
+    r"|(?=[A-Za-z_])[^(]*?\b(?![A-Z_\d]+\(|(?:if|for|while|switch|return|void)\b)"
     r"(?:TH\w*_\()?(?P<function>\w+)(?:<[\w:, ]*>)?\)? ?\("
 )
 

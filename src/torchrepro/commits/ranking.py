@@ -43,6 +43,7 @@ class Clues:
     sources: Mapping[str, float] = field(default_factory=dict)  # their files, without endings
     errors: Sequence[str] = ()  # that only one side raises
     script_words: frozenset[str] = frozenset()
+    is_a_fix: bool = False
     is_on_cuda: bool = False
 
 
@@ -89,6 +90,7 @@ def ranked(span: Span, clues: Clues) -> list[Suspect]:
     for each in candidates:
         each.reasons += _by_functions(each, clues, changed)
         each.reasons += _by_files(each, clues, touched)
+        each.reasons += _by_mentions(each, clues)
         each.reasons += _by_title(each, clues)
         each.reasons += _by_errors(each, clues)
     candidates = _in_order(candidates)
@@ -113,7 +115,7 @@ def _by_functions(candidate: _Candidate, clues: Clues, changed: Counter[str]) ->
     entered = candidate.definitions & clues.functions.keys()
     weights = {name: clues.functions[name] / changed[name] ** 0.25 for name in entered}
     if names := sorted(weights, key=lambda name: (-weights[name], name)):
-        total = sum(weights[name] / 2**place for place, name in enumerate(names))
+        total = sum(weights[name] / 3**place for place, name in enumerate(names))
         listed = ", ".join(names[:3])
         yield Reason(total * candidate.focus, f"it changes {listed}, which the call ran")
 
@@ -128,11 +130,22 @@ def _by_files(candidate: _Candidate, clues: Clues, touched: Counter[str]) -> Ite
         yield Reason(0.5 * weight * candidate.focus, f"it changes {name}, in which the call ran")
 
 
+def _by_mentions(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
+    """An inlined function is never entered, but it or its file is often named after the op."""
+    names = " ".join([*candidate.definitions, *(each.stem for each in candidate.files)])
+    for op in (op for op, weight in clues.ops.items() if weight == 1):
+        if op.replace("_", "") in names.replace("_", "").lower() and _spaced(op) in _spaced(names):
+            yield Reason(0.25 * candidate.focus, f"it changes code that is named after {op}")
+            return
+
+
 def _by_title(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
     title = _spaced(candidate.commit.title)
     if named := [(weight, op) for op, weight in clues.ops.items() if _spaced(op) in title]:
         weight, op = max(named)
-        yield Reason(0.5 * weight, f"its title names {op}")
+        yield Reason(0.6 * weight, f"its title names {op}")
+        if clues.is_a_fix and re.search(" (fix|fixes|fixed|bug|bugfix) ", title):
+            yield Reason(0.3 * weight, "its title calls it a fix")
 
 
 def _by_errors(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:

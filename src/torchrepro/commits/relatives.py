@@ -51,7 +51,7 @@ def _landings_before(
 ) -> Iterator[Relative]:
     for landing, revert in span.reverts.items():
         is_earlier = span.commits.index(revert) > span.commits.index(commit)
-        if is_earlier and (landing in same_lines or landing.marks & commit.marks):
+        if is_earlier and (landing in same_lines or landing.names & commit.names):
             yield from (Relative("earlier landing", landing), Relative("revert", revert))
 
 

@@ -62,7 +62,9 @@ class Repository:
     def commits(self, *revisions: str, paths: Collection[str] = ()) -> list[Commit]:
         """Newest first."""
         form = "--format=%x00%H %P%n%cs%n%s%n%b"
-        listed = self.git("rev-list", "--no-commit-header", form, *revisions, "--", *paths)
+        listed = self.git(
+            "rev-list", "--no-commit-header", "--encoding=UTF-8", form, *revisions, "--", *paths
+        )
         found = []
         for text in listed.split("\0")[1:]:
             hashes, day, subject, body = text.split("\n", 3)
@@ -88,7 +90,12 @@ class Repository:
         blobs = {sha: {b for each in found for b in each.blobs} for sha, found in changes.items()}
         present = self.with_blobs({blob for each in blobs.values() for blob in each})
         whole = [each for each in commits if each.hash in blobs and blobs[each.hash] <= present]
-        text = self._diff_tree(whole, paths, "-p", "-U0", "--format=%x00%H")
+        if 2 * len(whole) < len(blobs):
+            raise UnavailableError(
+                "The history lacks the files of most commits, as a partial clone does, and is "
+                "never written to. Give --history a whole checkout, or its URL."
+            )
+        text = self._diff_tree(whole, paths, "-p", "-U0", "--encoding=UTF-8", "--format=%x00%H")
         return {each[:40]: each for each in text.split("\0")[1:]}
 
     def files_at(

@@ -12,6 +12,7 @@ from torchrepro.evidence.records import Call, Value
 
 _ROUNDING = {"float16": 1e-2, "bfloat16": 5e-2}
 _USUAL_ROUNDING = 1e-4
+_ONLY_READ = ("print", ".item", ".tolist", ".numpy", ".__repr__", ".__format__")
 SAME, ROUNDING, OTHER_VALUES, OTHER_FORM, OTHER_END = range(5)  # ever further apart
 
 
@@ -23,6 +24,7 @@ class Pair:
     good: Call | None
     is_warning_the_bug: Callable[[str], object] = lambda warning: False
     is_guessed: bool = False  # it is the last to differ before the symptom, and no data leads there
+    counts_draws: bool = False
 
     @cached_property
     def inputs_apart(self) -> int:
@@ -43,7 +45,12 @@ class Pair:
         if any(map(self.is_warning_the_bug, {*bad.warnings} - {*good.warnings})):
             return OTHER_END
         apart = _apart(bad.outputs, good.outputs)
-        return SAME if apart < OTHER_FORM and (bad.by_chance or good.by_chance) else apart
+        is_chance = self.is_by_chance and not self.counts_draws
+        return SAME if apart < OTHER_FORM and is_chance else apart
+
+    @property
+    def is_by_chance(self) -> bool:
+        return self.bad.by_chance or bool(self.good and self.good.by_chance)
 
     @property
     def differs(self) -> bool:
@@ -85,12 +92,25 @@ def origins(
     enclosing = {each.bad.within for each in leading if each.results_apart}
     # What differs more than its arguments do may be the change, if its own script confirms that.
     found = [each for each in leading if each.results_apart > each.inputs_apart]
+    if not found:
+        return _after_other_draws(leading)
 
     def doubt(pair: Pair) -> tuple[bool, ...]:
         is_outer = pair.bad.number in enclosing
         return pair.results_apart == ROUNDING, pair.is_guessed, is_outer, pair.is_certain
 
     return sorted(found, key=doubt)
+
+
+def _after_other_draws(leading: Sequence[Pair]) -> list[Pair]:
+    """Other draws make all that follows differ, and only a call's own script can tell more.
+
+    A draw is itself the change when the script does nothing but read it.
+    """
+    working = [each for each in leading if not each.bad.name.endswith(_ONLY_READ)]
+    if len(working) == 1 and working[0].is_by_chance and working[0].is_certain:
+        return [replace(working[0], counts_draws=True)]
+    return [each for each in working if each.results_apart and not each.is_by_chance]
 
 
 def _sink(

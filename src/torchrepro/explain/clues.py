@@ -49,17 +49,17 @@ def clues_from(prober: Prober, sides: Sides, found: DifferingCall | None) -> Clu
         if (bare := re.sub(r"^TH[A-Za-z]*_((?:Float|Double)(?=[A-Z]))?", "", name)) != name
     }
     ops = {op.strip("_"): _INNER_OP / (1 + common[f"op {op}"]) for each in calls for op in each.ops}
-    ops |= dict.fromkeys(_names_of(found), 1)
-    errors = {each.error for each in calls} ^ (
-        {found.bad.error} if found.good and found.good.error == found.bad.error else set()
-    )
-    warnings = {*found.bad.warnings} ^ {*(found.good.warnings if found.good else ())}
+    spread = max(sum(ops.values()), 1) ** 0.5  # of a call that runs many, each says little
+    ops = {op: weight / spread for op, weight in ops.items()} | dict.fromkeys(_names_of(found), 1.0)
+    errors = {found.bad.error} ^ {found.good.error if found.good else ""}
+    warnings = {*filter(sides.bad.request.signature.found_in, found.bad.warnings)}
     return Clues(
         ops=ops,
         functions=functions | {op: max(weight, functions.get(op, 0)) for op, weight in ops.items()},
         sources=weights("source", (each.sources for each in calls)),
         errors=[each.partition(": ")[2] for each in sorted(errors | warnings) if each],
         script_words=_words_of(found.script or sides.bad.request.script.text),
+        is_a_fix=sides.is_a_fix,
         is_on_cuda=any("cuda" in each.form for each in found.bad.inputs),
     )
 
@@ -73,6 +73,7 @@ def _from_the_ending(sides: Sides) -> Clues:
             frame.function.split("::lambda")[0].rpartition("::")[2]: 0.5 for frame in frames
         },
         errors=[failures.described(each).partition(": ")[2] for each in raised],
+        is_a_fix=sides.is_a_fix,
         is_on_cuda=sides.bad.request.gpus.count > 0,
     )
 

@@ -32,12 +32,12 @@ class DifferingCall:
     def op(self) -> str | None:
         """The dispatcher's, as torch's profiler names it."""
         ops = self.bad.ops or (self.good.ops if self.good else ())
-        own = self.bad.name.rpartition(".")[2].strip("_").lower()
-        likeliest = (
-            [each for each in ops if "backward" in each] if self.bad.node else [own] * (own in ops)
-        )
-        if not self.bad.node and not self.bad.name.endswith((".forward", "torch.compile")):
-            likeliest += ops
+        own = self.bad.name.removesuffix(".forward").rpartition(".")[2]
+        if self.bad.node:
+            likeliest = [each for each in ops if "backward" in each]
+        else:  # a module or a compiled function runs many ops, of which one may have its name
+            is_one_op = own.islower() and self.bad.name != "torch.compile"
+            likeliest = [*(each for each in ops if each == own.lower()), *ops * is_one_op]
         return next((f"aten::{each}" for each in likeliest), None)
 
 
@@ -122,7 +122,8 @@ class _Search:
         requests = [with_only(each, _ONE_CALL, script) for each in self.sides.requests]
         bad, good = (calls_in(each.record, requests[0]) for each in self._run(requests))
         pairs = paired(bad, good, self.sides.bad.request.signature.found_in)
-        return next((p for p in reversed(pairs) if p.bad.name == pair.bad.name and p.good), None)
+        same = (each for each in reversed(pairs) if each.bad.name == pair.bad.name and each.good)
+        return next((replace(each, counts_draws=pair.counts_draws) for each in same), None)
 
     def _run(self, requests: list[Request]) -> list[Result]:
         return run_together(

@@ -92,6 +92,15 @@ class Citation(Table):
     url: Link
 
 
+class InferredCommit(Table):
+    """One of PyTorch's that only a reading of the source ties to the bug."""
+
+    hash: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{10,40}$")]
+    pull_request: int | None = None
+    title: str
+    text: str  # what it did to the bug, and how that is known
+
+
 class Manifest(Variant):
     format: Literal[1] = 1
     title: str
@@ -106,6 +115,7 @@ class Manifest(Variant):
     precondition: dict[str, JsonValue] = {}
     inferred: list[str] = []
     cited: list[Citation] = []
+    inferred_commit: list[InferredCommit] = []
     experiment: list[Experiment] = []
     timeline: list[Timeline] = []
 
@@ -171,6 +181,7 @@ def _explained(problem: ErrorDetails) -> str:
             "experiment": Experiment,
             "timeline": Timeline,
             "cited": Citation,
+            "inferred_commit": InferredCommit,
         }
         fields = models.get(location[0] if parents else None, Manifest).model_fields
         keys = [field.alias or name for name, field in fields.items()]

@@ -12,7 +12,7 @@ from torchrepro.probing.notes import lines_of
 # The dispatcher's entry to an op. Releases before 1.10 have only the later ones.
 _OP = re.compile(
     r"at::_ops::(\w+)::(?:call|redispatch)$"
-    r"|(?:torch::autograd::VariableType|at::\w*Type\w*|at::native)::(\w+)$"
+    r"|(?:torch::autograd::VariableType|at::\w*Type\w*|at::native)::([a-z_]\w*)$"
 )
 
 

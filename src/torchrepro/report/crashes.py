@@ -4,6 +4,7 @@ from torchrepro.evidence.records import Crash, Record
 from torchrepro.evidence.tracebacks import frames
 
 _SHOWN_IN_THE_TERMINAL = 5
+_RUNTIME = ("libc.so", "libc-", "libpthread", "libstdc++", "libgcc_s")
 
 
 def python_line(crash: Crash) -> str | None:
@@ -16,15 +17,18 @@ def native_frames(crash: Crash) -> list[str]:
     return [f"{each.function or '(no name)'} in {each.library}" for each in crash.native]
 
 
+def in_a_sentence(record: Record | None) -> list[str]:
+    """Empty if it did not crash."""
+    if not record or not (crash := record.observation.crash):
+        return []
+    return [f"It crashes{_at(crash)}, in {_telling_frames(crash)[0]}."]
+
+
 def in_the_terminal(record: Record | None) -> list[str]:
     if not record or not (crash := record.observation.crash):
         return []
-    named = [each for each in native_frames(crash) if not each.startswith("(")]
-    # abort() and its like lead every such stack, and say nothing.
-    telling = [each for each in named if " in libc.so" not in each] or named
-    at = f" at {line}" if (line := python_line(crash)) else ""
-    shown = (telling or native_frames(crash))[:_SHOWN_IN_THE_TERMINAL]
-    return [f"It crashed{at}, in native code, innermost first:", *(f"  {each}" for each in shown)]
+    shown = (f"  {each}" for each in _telling_frames(crash)[:_SHOWN_IN_THE_TERMINAL])
+    return [f"It crashed{_at(crash)}. The native frames, innermost first:", *shown]
 
 
 def as_a_block(record: Record | None) -> str:
@@ -33,3 +37,18 @@ def as_a_block(record: Record | None) -> str:
     native = ["Native frames, innermost first:", *(f"  {each}" for each in native_frames(crash))]
     python = ["Python frames, innermost first:", *crash.python.split("\n")[:12]]
     return "\n".join([*native, *(python if crash.python else ())])
+
+
+def _at(crash: Crash) -> str:
+    return f" at {line}" if (line := python_line(crash)) else ""
+
+
+def _telling_frames(crash: Crash) -> list[str]:
+    """abort() and its like lead many a stack, and say nothing."""
+    every = dict(zip(native_frames(crash), crash.native, strict=True))
+    named = [words for words, frame in every.items() if frame.function]
+    return (
+        [each for each in named if not every[each].library.startswith(_RUNTIME)]
+        or named
+        or [*every]
+    )

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic import JsonValue
 
@@ -15,6 +15,7 @@ from torchrepro.labs.findings import Finding, cause_is_confirmed, other_card_run
 from torchrepro.labs.lab import Lab
 from torchrepro.labs.timelines import stored_history
 from torchrepro.report import setups, symptom_report
+from torchrepro.report.commit_sentences import commit_in_markdown
 from torchrepro.report.lab_timelines import ShownTimeline
 from torchrepro.report.markdown import plain, render, table
 from torchrepro.report.picture import Lane, releases_svg
@@ -97,6 +98,7 @@ class LabReport:
             main=self.main_timeline,
             timelines=self.timelines,
             edges=stored_edges(self.lab, self.records),
+            commit=partial(commit_in_markdown, linked=True),
             arrivals=[each for each in self.timelines if each.lines_at_arrival],
             symptom=self._symptom(with_picture),
             traceback=raised and tracebacks.trimmed(raised.traceback),

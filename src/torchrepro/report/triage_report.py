@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from torchrepro.explain.explanation import Explanation
-from torchrepro.report import bisect_report, explain_report, setups, understood
+from torchrepro.report import bisect_report, crashes, explain_report, setups, understood
 from torchrepro.report.command_line import CommandLine
 from torchrepro.report.commit_sentences import CommitSentences
 from torchrepro.report.history_sentences import Sentences
@@ -113,6 +113,7 @@ def _rest_of_the_answer(triage: Triage, *, in_markdown: bool = False) -> list[st
     last_bad = [each.last_bad for each in found.stretches[:1]] if found else []
     is_said = last_bad == [len(triage.axis.points) - 1]
     cause = [_stage(triage.stages)] if triage.stages else []
+    cause += crashes.in_a_sentence(triage.diagnosis.record)
     cause += [] if triage.explanations else ["No lines were found."]
     cause, citing = [*map(text, cause)], []
     for each in triage.explanations:

@@ -48,12 +48,15 @@ class CommittedPackage:
 
     def __call__(self, folder: Path, sites: Sites) -> None:
         listed = git(self.checkout, "ls-tree", "--name-only", self.commit, "--", *self.candidates)
-        if not listed:
+        # For a package named as one of PARENTS, git lists what is within it.
+        found = [each for each in self.candidates if each in listed.splitlines()]
+        found = found or [self.package] * listed.startswith(f"{self.package}/")
+        if not found:
             raise UnavailableError(
                 f"Commit {self.commit[:10]} has no package {self.package} at its top or in "
                 f"{', '.join(PARENTS[1:])}. Give the name that is imported, and its parent folder."
             )
-        source = min(listed.splitlines(), key=self.candidates.index)
+        source = found[0]
         archive, unpacked = folder.parent / "source.tar", folder.parent / "source"
         git(self.checkout, "archive", f"--output={archive}", self.commit, "--", source)
         try:

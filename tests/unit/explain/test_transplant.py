@@ -81,7 +81,7 @@ def test_a_hunk_brings_its_helpers_imports_and_new_modules_and_the_patch_applies
     code = "from pkg.m import Box; print(Box().size())"
     assert subprocess.check_output(["python3", "-c", code], cwd=tmp_path / "bad") == b"4\n"
 
-    undone = Transplant(good, bad, [change.reversed()], ["pkg/m.py"]).files()["pkg/m.py"]
+    undone = Transplant(good, bad, [change.reversed()], ["pkg/m.py"]).files["pkg/m.py"]
     assert "return 1" in undone and "New words" in undone
 
 
@@ -97,7 +97,7 @@ def test_a_decorator_brings_the_member_of_its_class_that_it_names(tmp_path):
     change = hunks_between(bad.source("pkg/m.py"), good.source("pkg/m.py"))[0]
 
     names = {}
-    exec(Transplant(bad, good, [change], []).files()["pkg/m.py"], names)
+    exec(Transplant(bad, good, [change], []).files["pkg/m.py"], names)
 
     assert names["Box"]().size() == 2
 

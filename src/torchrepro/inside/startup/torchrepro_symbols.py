@@ -7,7 +7,8 @@ import os
 import re
 import struct
 from contextlib import suppress
-from typing import Dict, Iterable, Iterator, List, NamedTuple, Tuple
+from operator import itemgetter
+from typing import Dict, Iterable, Iterator, List, Optional, Tuple
 
 _SECTION, _SYMBOL = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ")
 _FULL_TABLE, _EXPORTED_TABLE = 2, 11
@@ -17,37 +18,40 @@ _SAME_FILE_WITHIN = 100000  # bytes of code
 _TORCHS_OWN = re.compile(rb"_ZZ*N[KR]*(2at|3c10|5torch|6caffe2|6fbgemm)|(_ZL?\d+)?TH[A-Z]")
 
 
-class Function(NamedTuple):
-    start: int
-    size: int
-    name: int  # where its name stands in the library
-    source: int  # and its source file's; 0 where the table does not say
+# Its start, its size, and where its name and its source file's stand in the library. The last is
+# 0 where the table does not say. A plain tuple, since a library has half a million.
+Function = Tuple[int, int, int, int]
 
 
 class Library:
     def __init__(self, path: str) -> None:
-        self.functions: List[Function] = []  # by address
+        self.functions: List[Function] = []
+        self._starts: Optional[List[int]] = None
         # A crash's log is within the script's reach, so the path may be anything.
         with suppress(OSError, ValueError, IndexError, struct.error):
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 self._bytes = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-            self.functions = sorted(self._read())
+            self.functions = list(self._read())
 
     def starts_of_torchs_own(self) -> List[int]:
         match = _TORCHS_OWN.match
-        return [each.start for each in self.functions if match(self._bytes, each.name)]
+        return [start for start, _, name, _ in self.functions if match(self._bytes, name)]
 
     def describe(self, address: int) -> Tuple[str, str]:
         """The name and the source file of the function around an address. Either may be empty."""
-        index = bisect.bisect(self.functions, (address + 1,)) - 1
-        if index < 0 or address - self.functions[index].start >= self.functions[index].size:
+        if self._starts is None:
+            self.functions.sort(key=itemgetter(0))
+            self._starts = [each[0] for each in self.functions]
+        after = bisect.bisect(self._starts, address)
+        start, size, name, _ = self.functions[after - 1] if after else (0, 0, 0, 0)
+        if address - start >= size:
             return "", ""
-        name = _demangled(self._text(self.functions[index].name))
+        function = _demangled(self._text(name))
         # Only local functions have a file. An exported one takes that of the local one before it.
-        for function in reversed(self.functions[max(index - 200, 0) : index + 1]):
-            if function.source and address - function.start < _SAME_FILE_WITHIN:
-                return name, self._text(function.source).decode("utf-8", "replace")
-        return name, ""
+        for start, _, _, source in reversed(self.functions[max(after - 200, 0) : after]):
+            if source and address - start < _SAME_FILE_WITHIN:
+                return function, self._text(source).decode("utf-8", "replace")
+        return function, ""
 
     def _text(self, start: int) -> bytes:
         return self._bytes[start : self._bytes.find(b"\0", start)]
@@ -67,7 +71,7 @@ class Library:
             if kind & 15 == _SOURCE_FILE:
                 source = name and names + name
             elif kind & 15 == _FUNCTION and section and size:
-                yield Function(address, size, names + name, source if kind >> 4 == _LOCAL else 0)
+                yield address, size, names + name, source if kind >> 4 == _LOCAL else 0
 
 
 def named(lines: Iterable[str]) -> Iterator[Tuple[str, str, str]]:

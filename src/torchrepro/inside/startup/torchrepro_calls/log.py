@@ -59,11 +59,11 @@ class Log:
 
     def watch(self, number: int) -> None:
         """Notes the functions that are entered from now on, if this call is in focus."""
-        if number == self._script_of:  # a backward step's Python is that of its forward call
-            torchrepro_trace.start(os.path.join(os.path.dirname(self._path), "trace"))
         if number in self._focus:
             self._breakpoints = self._breakpoints or Breakpoints()
             self._breakpoints.set(number)
+        if number == self._script_of:  # a backward step's Python is that of its forward call
+            torchrepro_trace.start(os.path.join(os.path.dirname(self._path), "trace"))
 
     def stop_watching(self, number: int) -> None:
         if number == self._script_of:

@@ -81,18 +81,15 @@ class Summariser:
         if flat.dtype.kind in "biu":
             return {"shown": shown, "checksum": zlib.crc32(flat)}
         flat = flat.view(flat.real.dtype)
-        # NaNs differ in their bits, and that is no difference.
-        odd = (
-            numpy.isnan(flat)
-            + 2 * numpy.isposinf(flat).view("u1")
-            + 4 * numpy.isneginf(flat).view("u1")
-        )
-        finite = numpy.where(odd, 0, flat) if odd.any() else flat
+        odd = 0
+        if not numpy.isfinite(flat).all():  # NaNs differ in their bits, and that is no difference
+            odd = zlib.crc32(numpy.array([flat != flat, flat == numpy.inf, flat == -numpy.inf]))
+            flat = numpy.where(numpy.isfinite(flat), flat, flat.dtype.type(0))
         return {
             "shown": shown,
-            "checksum": zlib.crc32(finite, zlib.crc32(odd)),
-            "not_finite": zlib.crc32(odd) if odd.any() else 0,
-            "projections": _projections(finite),
+            "checksum": zlib.crc32(flat, odd),
+            "not_finite": odd,
+            "projections": _projections(flat),
         }
 
 
@@ -126,7 +123,7 @@ def _as_array(tensor: Any) -> Any:
         plain = plain.resolve_conj().resolve_neg()
     # `numpy()` would forbid the tensor's storage to be resized ever after.
     try:
-        return plain.clone().numpy()
+        return plain.new_empty(plain.shape).copy_(plain).numpy()
     except (TypeError, RuntimeError):
         return plain.double().numpy()
 
