@@ -12,6 +12,7 @@ from torchrepro.explain.sources import Function, Tree
 from torchrepro.search.shrink import Levels
 
 _TEST_RUNNER = re.compile(r"(_?pytest\w*|pluggy|py|iniconfig|expecttest|hypothesis|absl)[/.]")
+_NEAR_FRAMES = 4
 _MISSING_NAME = (
     r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'",
     r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'",
@@ -25,6 +26,20 @@ class Candidates:
     outside_functions: list[Hunk]  # constants, class headers and the like, in the same files
 
 
+def near_the_failure(bad: Tree, good: Tree, on_bad: Observation) -> Candidates:
+    """In the innermost functions of its traceback that differ. This needs no trace."""
+    files: list[str] = []
+    by_function: dict[tuple[str, str], list[Hunk]] = {}
+    for path, line in _frames_of_the_failure(on_bad)[:_NEAR_FRAMES]:
+        ours, theirs = bad.source(path), good.source(path)
+        if ours and theirs and (definition := ours.definition_at(line)):
+            files.append(path)
+            hunks = hunks_between(ours, theirs, only={definition.key})
+            by_function.setdefault((path, definition.key), hunks)
+    hunks = [hunk for each in by_function.values() for hunk in each]
+    return Candidates([*dict.fromkeys(files)], hunks, [])
+
+
 def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observation) -> Candidates:
     frames = _frames_of_the_failure(on_bad)
     places = [(bad, path, line) for path, line in frames]
@@ -35,7 +50,8 @@ def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observa
     rank: dict[tuple[str, str], int] = {}
     for tree, path, line in places:
         if (raiser or not _TEST_RUNNER.match(path)) and (source := tree.source(path)):
-            definition = source.definition_at(line)
+            differs = bad.source(path) != good.source(path)
+            definition = source.definition_at(line) if differs else None
             rank.setdefault((path, definition.key if definition else WHOLE_FILE), len(rank))
 
     files, ran, outside = [], [], []
@@ -44,7 +60,7 @@ def find_candidates(bad: Tree, good: Tree, on_bad: Observation, on_good: Observa
         if not ours or not theirs:
             continue
         files.append(path)
-        for hunk in hunks_between(ours, theirs):
+        for hunk in hunks_between(ours, theirs) if ours != theirs else ():
             definition = ours.definitions.get(hunk.definition) or theirs.definitions.get(
                 hunk.definition
             )

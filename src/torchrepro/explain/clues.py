@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torchrepro.commits.ranking import Clues
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import Call
-from torchrepro.explain.differing_call import DifferingCall
+from torchrepro.explain.differing_call import COMPILED, DifferingCall
 from torchrepro.explain.recording import recorded, with_only
 from torchrepro.explain.sides import Baseline, Sides
 from torchrepro.probing.probe import inside_version
@@ -27,7 +27,7 @@ _IN_EVERY_SCRIPT = {"import", "torch", "print", "from", "functional", "tensor", 
 
 
 def clues_from(prober: Prober, sides: Sides, found: DifferingCall | None) -> Clues:
-    if found is None or found.bad.name == "torch.compile":  # whose compiler enters everything
+    if found is None or found.bad.name == COMPILED:
         return _from_the_ending(sides)
     calls = [each for each in (found.bad, found.good) if each]
     common = Counter[str]()

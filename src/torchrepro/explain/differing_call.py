@@ -16,6 +16,7 @@ from torchrepro.verdicts.symptoms.symptom import Reading
 from torchrepro.verdicts.values import event
 
 _MOST_TRIED = 3
+COMPILED = "torch.compile"  # one call, whose compiler enters everything
 _ONE_CALL = "one_call.py"
 
 
@@ -35,8 +36,8 @@ class DifferingCall:
         own = self.bad.name.removesuffix(".forward").rpartition(".")[2]
         if self.bad.node:
             likeliest = [each for each in ops if "backward" in each]
-        else:  # a module or a compiled function runs many ops, of which one may have its name
-            is_one_op = own.islower() and self.bad.name != "torch.compile"
+        else:  # a module runs many ops, of which one may have its name
+            is_one_op = own.islower()
             likeliest = [*(each for each in ops if each == own.lower()), *ops * is_one_op]
         return next((f"aten::{each}" for each in likeliest), None)
 
@@ -54,7 +55,10 @@ def find_differing_call(prober: Prober, sides: Sides) -> DifferingCall:
     search = _Search(prober, sides, reads_cuda)
     candidates = search.candidates()
     for pair in candidates[:_MOST_TRIED]:
-        found, script = search.in_focus(pair)
+        is_opaque = pair.bad.name == COMPILED
+        found, script = (
+            (DifferingCall(pair.bad, pair.good), "") if is_opaque else search.in_focus(pair)
+        )
         replayed = search.replayed(pair, script) if script else None
         is_kept = replayed is not None and _differ_alike(pair, replayed)
         is_refuted = replayed is not None and not replayed.results_apart

@@ -1,6 +1,6 @@
 """The differences between two versions of a file, as hunks that apply in either direction."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -27,7 +27,7 @@ class Hunk:
         return f"{self.path}:{first}{f'-{last}' if last > first else ''} in {self.definition}"
 
 
-def hunks_between(base: Source, donor: Source) -> list[Hunk]:
+def hunks_between(base: Source, donor: Source, only: Collection[str] | None = None) -> list[Hunk]:
     """Matched definition by definition, so moved code, docstrings and comments make no hunks.
 
     Imports, and what only one side has at its top level, are left for `transplant` to bring.
@@ -37,13 +37,13 @@ def hunks_between(base: Source, donor: Source) -> list[Hunk]:
     hunks: list[Hunk] = []
     for key, ours in base.definitions.items():
         theirs = donor.definitions.get(key)
-        if theirs and type(theirs.node) is not type(ours.node):
+        if (only and key not in only) or (theirs and type(theirs.node) is not type(ours.node)):
             continue
         if theirs and not isinstance(ours.node, Import):
             for here, there in zip(ours.own_parts, theirs.own_parts, strict=True):
                 hunks += _changed_lines(base, donor, key, here, there)
-    hunks += _one_sided(base, donor)
-    return hunks + [hunk.reversed() for hunk in _one_sided(donor, base)]
+    hunks += [*_one_sided(base, donor), *(hunk.reversed() for hunk in _one_sided(donor, base))]
+    return [each for each in hunks if not only or each.definition in only]
 
 
 def addition(definition: Definition, base: Source, donor: Source) -> Hunk:

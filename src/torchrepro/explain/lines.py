@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Observation
-from torchrepro.explain.candidates import Candidates, find_candidates, levels_of
+from torchrepro.explain.candidates import Candidates, find_candidates, levels_of, near_the_failure
+from torchrepro.explain.hunks import Hunk
 from torchrepro.explain.sides import Sides
-from torchrepro.explain.trials import BudgetSpentError, Mix, Trials, references_of
+from torchrepro.explain.trials import BudgetSpentError, Mix, NothingRunsError, Trials, references_of
 from torchrepro.probing.prober import Prober, Result, TimeSpentError
-from torchrepro.search.shrink import find, shrink
+from torchrepro.search.shrink import Levels, find, shrink
 from torchrepro.text import count_of
 
 DEFAULT_BUDGET = 150
@@ -43,22 +45,24 @@ def find_lines(
 
     `traces` narrow the search to one call. Without them the whole script is traced.
     """
+    bad, good = sides.bad.tree, sides.good.tree
+    near = near_the_failure(bad, good, sides.bad.record.observation)
+    trials = Trials(prober, sides.bad, sides.good, near.files, budget or DEFAULT_BUDGET)
+    hunks, best, found = [*near.in_functions], None, Lines()
     try:
-        candidates = find_candidates(
-            sides.bad.tree, sides.good.tree, *(traces or _traced(prober, sides))
-        )
-    except TimeSpentError:
-        return Lines(ran_out_of="time")
-    hunks = [*candidates.in_functions, *candidates.outside_functions]
-    prober.progress.note(
-        f"From {sides.bad.label} to {sides.good.label}: {count_of(len(hunks), 'hunk')} in the "
-        f"{count_of(len(candidates.files), 'file')} that the {'call' if traces else 'script'} ran."
-    )
-    trials = Trials(prober, sides.bad, sides.good, candidates.files, budget or DEFAULT_BUDGET)
-    best, found = None, Lines()
-    try:
-        for better in _improving_mixes(trials, candidates):
+        for better in _mixes_near_the_failure(trials, near):
             best = better
+        if best is None or trials.reverse(best) != "yes":
+            candidates = find_candidates(bad, good, *(traces or _traced(prober, sides)))
+            hunks += (every := [*candidates.in_functions, *candidates.outside_functions])
+            prober.progress.note(
+                f"From {sides.bad.label} to {sides.good.label}: {count_of(len(every), 'hunk')} in "
+                f"the {count_of(len(candidates.files), 'file')} that the "
+                f"{'call' if traces else 'script'} ran."
+            )
+            trials.nearby = candidates.files
+            for better in _improving_mixes(trials, candidates, best):
+                best = better
     except BudgetSpentError:
         found = Lines(ran_out_of="probes")
     except TimeSpentError:
@@ -98,16 +102,25 @@ def _traced(prober: Prober, sides: Sides) -> Iterator[Observation]:
         yield result.record.observation
 
 
-def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
+def _mixes_near_the_failure(trials: Trials, near: Candidates) -> Iterator[Mix]:
+    """The function that raised, and then with its callers. A trace may have thousands of others."""
+    if not near.in_functions:
+        return
+    levels = levels_of(near.in_functions)
+    mixes = [*dict.fromkeys([levels[1][0], frozenset(near.in_functions)])]
+    trials.expect("forward", mixes)
+    if found := next((each for each in mixes if trials.forward(each) == "yes"), None):
+        yield found
+        yield from shrink(found, levels, trials.forward, partial(trials.expect, "forward"))
+
+
+def _improving_mixes(trials: Trials, candidates: Candidates, known: Mix | None) -> Iterator[Mix]:
     """Each removes the bug, and is smaller or better confirmed than the one before."""
-    forward, reverse = partial(trials.expect, "forward"), partial(trials.expect, "reverse")
-    for hunks in (
-        candidates.in_functions,
-        [*candidates.in_functions, *candidates.outside_functions],
-    ):
+    forward, suspects = partial(trials.expect, "forward"), partial(trials.suspects, "forward")
+    in_functions = [*dict.fromkeys([*candidates.in_functions, *(known or ())])]
+    for hunks in (in_functions, [*in_functions, *candidates.outside_functions]):
         levels = levels_of(hunks)
-        suspects = partial(trials.suspects, "forward")
-        if found := find(levels, trials.forward, suspects=suspects, expect=forward):
+        if found := known or find(levels, trials.forward, suspects=suspects, expect=forward):
             break
     else:
         return
@@ -115,12 +128,17 @@ def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
     smallest = found
     for smallest in shrink(found, levels, trials.forward, forward):
         yield smallest
-    if trials.reverse(smallest) == "yes":
-        return
+    if trials.reverse(smallest) != "yes":
+        with suppress(NothingRunsError):
+            yield from _holding_both_ways(trials, levels, found, smallest)
 
-    # Where a bug takes two changes, either removes it, but bringing it back takes both.
-    suspects = partial(trials.suspects, "reverse")
-    look = partial(find, levels, trials.reverse, suspects=suspects, expect=reverse)
+
+def _holding_both_ways(
+    trials: Trials, levels: Levels[Hunk], found: Mix, smallest: Mix
+) -> Iterator[Mix]:
+    """Where a bug takes two changes, either removes it, but bringing it back takes both."""
+    reverse, suspects = partial(trials.expect, "reverse"), partial(trials.suspects, "reverse")
+    look = partial(find, levels, trials.reverse_with_patience, suspects=suspects, expect=reverse)
     bringing = look(start=smallest) or look()
     if bringing is None:
         return
@@ -128,5 +146,5 @@ def _improving_mixes(trials: Trials, candidates: Candidates) -> Iterator[Mix]:
     for mix in (least, least | smallest, bringing | smallest, bringing | found):
         if trials.both(mix) == "yes":
             yield mix
-            yield from shrink(mix, levels, trials.both, forward)
+            yield from shrink(mix, levels, trials.both, partial(trials.expect, "forward"))
             return

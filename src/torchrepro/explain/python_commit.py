@@ -130,13 +130,17 @@ class CommitSearch:
     def _definitions_over(
         self, side: Baseline, files_at: Callable[[str], dict[str, str]]
     ) -> Callable[[str], Overlay]:
-        wanted = {(each.path, each.definition) for each in self.lines.mix}
+        wanted = {each.definition for each in self.lines.mix}
 
         def overlay_at(sha: str) -> Overlay:
             then = side.tree.with_files(files_at(sha))
             pairs = [(side.tree.source(path), then.source(path)) for path in self._paths]
-            hunks = [hunk for now, old in pairs if now and old for hunk in hunks_between(now, old)]
-            taken = [each for each in hunks if (each.path, each.definition) in wanted]
+            taken = [
+                each
+                for now, old in pairs
+                if now and old
+                for each in hunks_between(now, old, wanted)
+            ]
             nearby = [now.path for now, old in pairs if now and old]
             return overlay_of(
                 "functions of a commit", Transplant(side.tree, then, taken, nearby).files

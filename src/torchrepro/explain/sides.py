@@ -56,6 +56,7 @@ def established(
     prober: Prober, request: Request, axis: Axis, good: int, bad: int
 ) -> Iterator[Sides]:
     """Their files stay in the store until the block ends."""
+    prober.expect((request.on(axis.points[at].stack), run) for at in (bad, good) for run in (0, 1))
     with (
         _baseline(prober, request, axis.points[bad], "reproduced") as on_bad,
         _baseline(prober, request, axis.points[good], "absent") as on_good,
@@ -70,7 +71,6 @@ def _baseline(
     """It runs twice, since a flaky bug would get any change blamed."""
     request = request.on(point.stack)
     with prober.stage(resolve(point.stack, prober.store), cardless_plan(GpuRequest())) as stage:
-        prober.expect([(request, 0), (request, 1)])
         for attempt in (0, 1):
             result = prober.run(request, attempt)
             if doubt := result.judgement.doubt:

@@ -1,16 +1,19 @@
 """A stack's Python files, each cut into definitions."""
 
 import ast
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from torchrepro.source.syntax import syntax_tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Import = ast.Import | ast.ImportFrom
+_DEFINED = re.compile(r"\b(?:def|class|import|as) (\w+)")
+_TARGETS = re.compile(r"^ *+([\w.]++(?:, *[\w.]++)*+)(?:: [^=\n]*| = )", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Source:
 
     path: str
     text: str
-    _in_full: dict[str, ast.stmt] = field(default_factory=dict, compare=False)
+    _nodes: dict[str, dict[int, list[ast.AST]]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -72,28 +75,37 @@ class Source:
         around = [each for each in self.definitions.values() if line - 1 in each.lines]
         return around[-1] if around else None
 
-    def in_full(self, definition: Definition) -> ast.stmt:
-        """Its node, with the bodies of its functions."""
-        if definition.key not in self._in_full:
-            whole = _last_parsed(self.text)
-            found = self._definitions(whole.body, "") if whole else ()
-            self._in_full[definition.key] = {d.key: d.node for d in found}[definition.key]
-        return self._in_full[definition.key]
+    def nodes_by_line(self, definition: Definition) -> Mapping[int, list[ast.AST]]:
+        """With the bodies of its functions. Only its own lines are parsed, and counted from 0."""
+        if definition.key not in self._nodes:
+            lines = self.lines[definition.lines.start : definition.lines.stop]
+            heading = ["if True:\n"] if lines[0][:1].isspace() else ["\n"]
+            tree, found = parse("".join([*heading, *lines])), defaultdict(list)
+            for node in ast.walk(tree) if tree else ():
+                found[getattr(node, "lineno", -1) - 2 + definition.lines.start].append(node)
+            self._nodes[definition.key] = dict(found)
+        return self._nodes[definition.key]
 
     def binding(self, name: str, parent: str = "") -> list[Definition]:
         """What gives the module, or one of its classes, this name."""
-        return [d for d in self.definitions.values() if d.parent == parent and name in d.names]
+        return [each for each in self.bindings.get(name, ()) if each.parent == parent]
+
+    @cached_property
+    def bindings(self) -> dict[str, list[Definition]]:
+        found = defaultdict(list)
+        for definition in self.definitions.values():
+            for name in definition.names:
+                found[name].append(definition)
+        return dict(found)
 
     @cached_property
     def attributes(self) -> set[str]:
-        """The names that it defines anywhere, or assigns to an object."""
-        nodes = ast.walk(whole) if (whole := _last_parsed(self.text)) else ()
-        assigned = {
-            node.attr
-            for node in nodes
-            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        """The names that it defines or assigns to. Hundreds of files are asked, so by text."""
+        targets = ",".join(_TARGETS.findall(self.text)).split(",")
+        return {
+            *_DEFINED.findall(self.text),
+            *(each.rpartition(".")[2].strip() for each in targets),
         }
-        return assigned.union(*(each.names for each in self.definitions.values()))
 
     def _name_of(self, node: ast.stmt) -> str:
         is_named = isinstance(node, Function | ast.ClassDef | ast.Assign | ast.AnnAssign)
@@ -152,7 +164,6 @@ def parse(text: str) -> ast.Module | None:
         return None
 
 
-_last_parsed = lru_cache(maxsize=2)(parse)
 _NO_ARGUMENTS = ast.arguments(posonlyargs=[], args=[], kwonlyargs=[], kw_defaults=[], defaults=[])
 
 

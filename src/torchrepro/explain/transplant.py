@@ -5,7 +5,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from difflib import unified_diff
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from torchrepro.explain.checks import differ_only_in_checks
 from torchrepro.explain.hunks import Hunk, addition
@@ -21,6 +21,7 @@ class Transplant:
         self._hunks: set[Hunk] = set()
         self._imports: dict[str, dict[str, int]] = defaultdict(dict)  # path -> code -> line
         self._new_files: dict[str, str] = {}
+        self._attributes = set[str]().union(*(self._pair(path)[0].attributes for path in nearby))
         for hunk in sorted(hunks, key=_position):
             self._add(hunk)
 
@@ -36,7 +37,7 @@ class Transplant:
             source = self._base.source(path)
             return source is not None and source.tree is not None
 
-        return all(parse(text) for path, text in self.files.items() if was_parsed(path))
+        return all(_parses(text) for path, text in self.files.items() if was_parsed(path))
 
     def changes_only_checks(self) -> bool:
         olds = {path: self._base.source(path) for path in self.files}
@@ -79,9 +80,8 @@ class Transplant:
             (range(line, line), [code + "\n"], None)
             for code, line in sorted(self._imports.get(path, {}).items())
         ]
-        for hunk in sorted(self._hunks, key=_position):
-            if hunk.path == path:
-                edits.append((hunk.base, donor.lines[hunk.donor.start : hunk.donor.stop], hunk))
+        for hunk in sorted((each for each in self._hunks if each.path == path), key=_position):
+            edits.append((hunk.base, donor.lines[hunk.donor.start : hunk.donor.stop], hunk))
         lines: list[tuple[str, Hunk | None]] = []
         done = 0
         for old, new, origin in sorted(edits, key=lambda edit: (edit[0].start, edit[0].stop)):
@@ -101,13 +101,12 @@ class Transplant:
         self._hunks.add(hunk)
         donor = self._pair(hunk.path)[1]
         definition = donor.definitions.get(hunk.definition)
-        for node in ast.walk(donor.in_full(definition)) if definition else ():
-            if getattr(node, "lineno", 0) - 1 not in hunk.donor:
-                continue
+        nodes = donor.nodes_by_line(definition) if definition else {}
+        for line, node in ((at, each) for at in hunk.donor for each in nodes.get(at, ())):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 self._need_name(hunk.path, node.id)
                 # All but a method's body sees the class's names: decorators and defaults too.
-                if definition and definition.parent and node.lineno - 1 in definition.own_parts[0]:
+                if definition and definition.parent and line in definition.own_parts[0]:
                     self._need_name(hunk.path, node.id, definition.parent)
             elif isinstance(node, ast.Attribute):
                 self._need_attribute(node.attr)
@@ -126,14 +125,16 @@ class Transplant:
 
     def _need_attribute(self, name: str) -> None:
         """By name alone, since types are not known; so only if nothing nearby has that name."""
-        pairs = [self._pair(path) for path in self._nearby]
-        if any(name in base.attributes for base, _ in pairs):
+        if name in self._attributes:
             return
-        for base, donor in pairs:
-            for each in donor.definitions.values():
+        self._attributes.add(name)
+        for base, donor in (
+            pair for pair in map(self._pair, self._nearby) if name in pair[1].attributes
+        ):
+            for each in donor.bindings.get(name, ()):
                 has_a_place = not each.parent or each.parent in base.definitions
                 is_new = each.key not in base.definitions and not isinstance(each.node, Import)
-                if name in each.names and has_a_place and is_new:
+                if has_a_place and is_new:
                     self._add(addition(each, base, donor))
 
     def _add_import(self, base: Source, donor: Source, definition: Definition, name: str) -> None:
@@ -171,6 +172,11 @@ class Transplant:
             for node in ast.walk(tree) if tree else ():
                 if isinstance(node, Import):
                     self._need_modules(module.path, node)
+
+
+@lru_cache(maxsize=300)  # one mix and the next differ in few files
+def _parses(text: str) -> bool:
+    return parse(text) is not None
 
 
 def _position(hunk: Hunk) -> tuple[str, int, int]:

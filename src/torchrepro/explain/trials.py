@@ -21,7 +21,12 @@ Direction = Literal["forward", "reverse"]
 Mix = frozenset[Hunk]
 
 _KEPT_TRANSPLANTS = 16
+_PATIENCE = 24  # inconclusive probes in a row
 _HOPED_FOR: dict[Direction, Verdict] = {"forward": "absent", "reverse": "reproduced"}
+
+
+class NothingRunsError(Exception):
+    pass
 
 
 class BudgetSpentError(Exception):
@@ -65,6 +70,13 @@ class Trials:
 
     def reverse(self, mix: Mix) -> Answer:
         return self._answer("reverse", mix)
+
+    def reverse_with_patience(self, mix: Mix) -> Answer:
+        """Lines that need the other side's compiled code break every mix that holds them."""
+        answer, latest = self.reverse(mix), [*self.results.values()][-_PATIENCE:]
+        if [each.judgement.verdict for each in latest] == ["inconclusive"] * _PATIENCE:
+            raise NothingRunsError
+        return answer
 
     def both(self, mix: Mix) -> Answer:
         answer = self.forward(mix)

@@ -11,6 +11,8 @@ Expect = Callable[[Iterable[frozenset[Atom]]], None]  # told of the tests that f
 # The same atoms grouped ever more finely (files, definitions, hunks), the likeliest first.
 Levels = Sequence[Sequence[frozenset[Atom]]]
 
+_SELDOM_RUNS, _LIKELIEST = 200, 8  # of more atoms than that, so many groups are tried before all
+
 
 def find(
     levels: Levels[Atom],
@@ -26,7 +28,9 @@ def find(
     the changes that are seen to do no harm.
     """
     kept = start
-    mixes = [start | group for group in [frozenset[Atom]().union(*levels[0]), *levels[0]]]
+    everything = frozenset[Atom]().union(*levels[0])
+    first = _LIKELIEST if len(everything) > _SELDOM_RUNS else 0
+    mixes = [start | group for group in [*levels[0][:first], everything, *levels[0][first:]]]
     for at, mix in enumerate(mixes):
         expect(each for each in mixes[at:] if each != start)
         while mix != start and test(mix) == "unclear" and (blamed := (suspects(mix) & mix) - start):

@@ -159,4 +159,6 @@ class Recorder:
 
 
 def _headline(error: Any) -> str:
-    return "{}: {}".format(type(error).__name__, str(error).strip().partition("\n")[0])[:400]
+    first, *rest = str(error).strip().split("\n")
+    words = " ".join([first, *rest[:1]]) if first.endswith(":") else first
+    return "{}: {}".format(type(error).__name__, words)[:400]
