@@ -1,0 +1,2 @@
+import torch
+print(torch.poisson(torch.tensor([-1.0])).shape)

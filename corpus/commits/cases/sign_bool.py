@@ -1,0 +1,3 @@
+import torch
+x = torch.tensor([True, False, True])
+print(torch.sign(x).tolist())
