@@ -11,6 +11,7 @@ import cold
 import jobs
 import reading
 import shrinking
+import suspects
 import torch_2
 import virtual
 import warm
@@ -31,6 +32,7 @@ PARTS = {
     "watching": watching.measure,
     "reading": reading.measure,
     "shrink": shrinking.measure,
+    "explain": suspects.measure,
 }
 
 

@@ -1,4 +1,5 @@
 import torch
 import torch.nn.functional as F
-x = torch.tensor([-float('inf')])
+
+x = torch.tensor([-float("inf")])
 print(F.logsigmoid(x).tolist())

@@ -1,2 +1,3 @@
 import torch
+
 print(torch.poisson(torch.tensor([-1.0])).shape)

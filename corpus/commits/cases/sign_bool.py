@@ -1,3 +1,4 @@
 import torch
+
 x = torch.tensor([True, False, True])
 print(torch.sign(x).tolist())

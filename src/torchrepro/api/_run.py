@@ -54,6 +54,8 @@ def _check_flags(work: Work) -> None:
     settings = work.case.settings
     if (settings.first or settings.last) and not settings.timeline:
         raise UsageError("--from and --to go with --timeline. To search a range, use `bisect`.")
+    if settings.history is not None and not settings.timeline:
+        raise UsageError("--history goes with --timeline. To name a commit, use `explain`.")
     if not work.lab and (settings.only or settings.timeline):
         raise UsageError("--only and --timeline are for labs. For a script, use `bisect --all`.")
     if work.lab and settings.repeat:

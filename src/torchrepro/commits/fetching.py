@@ -1,5 +1,7 @@
 """A history at an address: fetched into the store, with blobs only as they are read."""
 
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from torchrepro.errors import UnavailableError
 from torchrepro.files import digest, locked
 from torchrepro.stacks.store import Store
 
+_NO_SUCH_NAME = re.compile("not our ref|couldn't find remote ref|unadvertised object")
 _ROOM = 1_000_000_000
 _SIZE = (
     "PyTorch's is SIZE MB up to torch 1.11, and larger for later releases. It is fetched once; "
@@ -46,7 +49,8 @@ class FetchedRepository(Repository):
                 self._fetch("Fetching commits", [f"+{name}:{ours}"])
                 return super().find([ours])
             except UnavailableError as error:
-                failure = without_credentials(str(error))
+                if not _NO_SUCH_NAME.search(failure := str(error)):
+                    break
         raise UnavailableError(
             f"The history at {shown} could not be fetched; {failure} Give --history a checkout."
         )
@@ -57,7 +61,7 @@ class FetchedRepository(Repository):
                 self._fetch(f"Fetching {len(lacking)} files", sorted(lacking), "noop")
             except UnavailableError as error:
                 raise UnavailableError(
-                    f"Files of the history could not be fetched; {without_credentials(str(error))}"
+                    f"Files of the history could not be fetched; {error}"
                 ) from None
         return blobs
 
@@ -68,8 +72,9 @@ class FetchedRepository(Repository):
             ("fetch.negotiationAlgorithm", negotiation),
             ("remote.origin.url", self._address),
         ]
-        variables = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
-        for index, (key, value) in enumerate(settings):
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)  # the user's own stay
+        variables = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(first + len(settings))}
+        for index, (key, value) in enumerate(settings, first):
             variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         with locked(self.folder), self._store.progress.spinner(title):

@@ -34,7 +34,9 @@ def run_git(folder: Path, *arguments: str, given: str = "", **variables: str) ->
     if not shutil.which("git"):
         raise UnavailableError("Reading a history needs the git command. Install it.")
     env = {name: text for name, text in os.environ.items() if name not in _OF_THE_CALLER}
-    done = run_helper(["git", "-C", folder, *arguments], env=env | variables, given=given)
+    done = run_helper(
+        ["git", "-C", folder, *arguments], env=env | {"LC_ALL": "C"} | variables, given=given
+    )
     if done.returncode:
         raise UnavailableError(f"git said: {one_line(done.stderr).rstrip('.')}.")
     return done.stdout

@@ -152,12 +152,15 @@ def _leading_to(sink: Pair, pairs: Sequence[Pair]) -> Iterator[Pair]:
         seen.add(number)
         yield pair
         sure = [inner.get(number), None if pair.good else by_number.get(pair.bad.within)]
-        for ours, theirs in zip(
-            pair.bad.inputs, pair.good.inputs if pair.good else (), strict=False
+        for ours, theirs in (
+            zip_longest(pair.bad.inputs, pair.good.inputs)
+            if pair.inputs_apart and pair.good
+            else ()
         ):
             if not _value_apart(ours, theirs):
                 continue
-            sure.append(_last_before(number, makers.get((ours.form, ours.checksum), ())))
+            made_by = makers.get((ours.form, ours.checksum), ()) if ours else ()
+            sure.append(_last_before(number, made_by))
             # A value that went through Python, or through a view, has no maker to be found.
             if not sure[-1] and (nearest := _last_before(number, changed)):
                 waiting.append(replace(nearest, is_guessed=True))

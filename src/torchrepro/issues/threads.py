@@ -69,7 +69,7 @@ def saved_thread(path: Path) -> IssueText:
         where = "".join(f"`{each}`: " for each in first["loc"][:1])
         raise UsageError(
             f"{path} is not one saved issue ({where}{one_line(first['msg'], 100)}). Save it with "
-            "`gh issue view NUMBER --json title,body,author,createdAt,comments`."
+            "`gh issue view NUMBER --json title,body,author,createdAt,comments,url`."
         ) from None
     if len(report.text) > SIZE_LIMIT:
         raise UsageError(f"The body in {path} has over {SIZE_LIMIT} characters. Cut its logs.")

@@ -111,6 +111,7 @@ def _understand(text: IssueText, given: Candidate | None) -> Issue:
         authors,
         len(posts) - 1,
         text.unread + len(text.comments) - len(posts[1:]),
+        text.address,
     )
 
 

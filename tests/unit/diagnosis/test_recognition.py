@@ -72,9 +72,7 @@ WORDS = "expected a float tensor of size 2 for the argument"
 )
 def test_the_error_is_found_however_it_is_quoted(text):
     report = f"{FENCED}\n{text}"
-    assert (
-        found(report, raising(f"RuntimeError: {WORDS.replace('2', '17')}. Try another.")) == "bug"
-    )
+    assert found(report, raising(f"RuntimeError: {WORDS}. Try another.")) == "bug"
     assert found(report, raising("RuntimeError: expected a long tensor")) != "bug"
     assert found(report, raising("ValueError: sizes must be positive numbers")) != "bug"
 
@@ -135,6 +133,7 @@ def test_a_refusal_of_other_shapes_is_no_more_than_a_guess():
     quoted = error.format("64 x 128", "128 x 10")
     assert found(FENCED + block(quoted), raising(quoted)) == "bug"
     assert found(FENCED + block(quoted), raising(error.format("2 x 3", "2 x 3"))) == "guess"
+    assert found(FENCED + block(quoted), raising(quoted.replace("128 x", "127 x"))) == "guess"
 
 
 def test_with_guessed_inputs_the_numbers_must_agree_too():

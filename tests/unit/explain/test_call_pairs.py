@@ -115,6 +115,12 @@ def test_a_difference_that_no_data_ties_to_the_symptom_is_a_guess():
     assert named(sides[0], sides[0], line=2) == []
 
 
+def test_a_shape_that_is_printed_leads_to_the_last_call_that_differs():
+    bad = run(("flatten", 1, [ints(0)], ints(1, "int64[1]")), printed(1, ints(1, "list[1]")))
+    good = run(("flatten", 1, [ints(0)], ints(1, "int64[]")), ("print", 1, [], {"outputs": []}))
+    assert named(bad, good, line=1) == named(good, bad, line=1) == [("flatten", True, True)]
+
+
 def test_a_warning_counts_only_if_it_is_the_bug():
     def side(*warnings):
         return run(("max", 1, [ints(0)], {"outputs": [ints(1)], "warnings": warnings}))

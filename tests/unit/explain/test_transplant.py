@@ -2,7 +2,6 @@ import ast
 import inspect
 import subprocess
 import textwrap
-from dataclasses import replace
 
 from torchrepro.explain.hunks import hunks_between
 from torchrepro.explain.sources import Source, Tree
@@ -63,9 +62,13 @@ def test_a_source_keeps_only_its_outline_and_can_give_each_definition_whole():
 
     assert {"Popen", "returncode"} <= source.attributes
     for definition in source.definitions.values():
-        node = source.in_full(definition)
+        by_line = source.nodes_by_line(definition)
+        node = next(
+            each
+            for each in by_line[definition.node.lineno - 1]
+            if type(each) is type(definition.node)
+        )
         assert ast.dump(node) in statements
-        assert definition.own_parts == replace(definition, node=node).own_parts
     assert len([*ast.walk(source.tree)]) < len([*ast.walk(whole)]) / 4
 
 

@@ -159,7 +159,7 @@ def _of_a_quotation(
     match = _unless_it_is_the_model(run, match)
     # A slip in the script is refused in the same words as the bug's input, and rightly.
     sizes = zip(_NUMBER.findall(found.ours), _NUMBER.findall(found.theirs), strict=False)
-    has_other_sizes = sum(ours != theirs for ours, theirs in sizes) > 1
+    has_other_sizes = any(ours != theirs for ours, theirs in sizes)
     if has_other_sizes and not match.guess and is_a_check_of_its_input(run.record.observation):
         return replace(match, guess="refuses other sizes than the quoted one")
     return match
