@@ -9,7 +9,7 @@ from pathlib import Path
 
 from timing import TORCHREPRO, Command, Row, medians, seconds
 
-SCRIPT = "import torch\nprint(torch.kthvalue(torch.arange(6.0), 7))\n"
+SCRIPT = "import torch\nthree = torch.tensor(3.0).to_sparse()\nthree * three\n"
 GOOD, BAD, MOST_PROBES = "1.11.0", "1.10.0", 20
 COMPILED = """import torch
 pool = torch.compile(torch.nn.AdaptiveMaxPool2d(1))
@@ -29,8 +29,8 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
 
 
 def _ranking(work: Path) -> Iterator[Row]:
-    (script := work / "kthvalue.py").write_text(SCRIPT)
-    given: Command = [script, "--match=Segmentation fault", f"--out={work}/suspects"]
+    (script := work / "sparse_product.py").write_text(SCRIPT)
+    given: Command = [script, "--match=INTERNAL ASSERT", f"--out={work}/suspects"]
     explain: Command = [*TORCHREPRO, "explain", *given, f"--good={GOOD}", f"--bad={BAD}"]
     first = subprocess.run([*explain, "--json"], capture_output=True, text=True)
     if not json.loads(first.stdout or "{}").get("suspects"):

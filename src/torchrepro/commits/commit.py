@@ -36,7 +36,7 @@ class Commit:
     def title(self) -> str:
         """Without pull requests' numbers, and without anybody's name."""
         line = self.body.strip().partition("\n")[0] if _MERGE.match(self.subject) else self.subject
-        return _MENTION.sub("...", _NUMBERS_AT_THE_END.sub("", line[:300]))
+        return _MENTION.sub("...", _NUMBERS_AT_THE_END.sub("", line[:300]) or "no title")
 
     @cached_property
     def numbers(self) -> list[int]:

@@ -14,7 +14,7 @@ from torchrepro.stacks.store import Store
 _NO_SUCH_NAME = re.compile("not our ref|couldn't find remote ref|unadvertised object")
 _ROOM = 1_000_000_000
 _SIZE = (
-    "PyTorch's is SIZE MB up to torch 1.11, and larger for later releases. It is fetched once; "
+    "PyTorch's is about 80 MB up to torch 1.11, and larger for later releases. It is fetched once; "
     "--history takes your own checkout instead, or none."
 )
 _SETTINGS = (

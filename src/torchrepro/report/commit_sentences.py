@@ -123,7 +123,7 @@ class CommitSentences:
         if call is None:
             return "no such call fails"
         if call.error:
-            return f"it raises {self._code(one_line(call.error, 200))}"
+            return f"it raises {self._code(one_line(call.error, 200).rstrip('.'))}"
         if call.outputs is None:
             seen = run.record.observation if run.record else None
             return (
