@@ -11,6 +11,7 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
+_USE_DEPENDENCIES = ("api", "cli", "evidence", "issues", "labs", "probing", "reproducers", "stacks")
 _ON_A_CLUSTER = "tests/test_cluster.py::test_a_probe_runs_on_the_worker_that_replaces_its_own"
 
 
@@ -76,7 +77,8 @@ def oldest(session: nox.Session) -> None:
     allowed = [*project["dependencies"], *project["optional-dependencies"]["cluster"]]
     pins = [each.partition(",")[0].replace(">=", "==") for each in allowed]
     session.install("-e", ".", *pins, "hypothesis", "nox", "pyelftools", "pytest-xdist")
-    chosen = session.posargs or ["tests/unit", "tests/test_dependencies.py", _ON_A_CLUSTER]
+    units = [f"tests/unit/{each}" for each in _USE_DEPENDENCIES]
+    chosen = session.posargs or [*units, "tests/test_dependencies.py", _ON_A_CLUSTER]
     # Old releases warn of each other and of Python.
     session.run("pytest", "-n3", "-W", "default", *chosen, env={"PYTHONDONTWRITEBYTECODE": None})
 

@@ -2,7 +2,7 @@
 
     nox -s ranking -- [FOLDER] [--history PATH|URL] [--only NAME ...] [--out DIR]
 
-FOLDER has compiled.tsv and cases/, as corpus/commits does. Each case goes through `explain` as a
+FOLDER has compiled.tsv and cases/, as those in corpus/commits do. Each case goes through `explain` as a
 user's would. The exit code is 1 if a target is missed, or if a wrong commit is confirmed.
 """
 
@@ -47,7 +47,7 @@ def place_of(case: Case, result: api.ExplainResult) -> int | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "corpus/commits")
+    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "corpus/commits/second")
     parser.add_argument("--history")
     parser.add_argument("--only", nargs="+")
     parser.add_argument("--out", type=Path, default=ROOT / "reports/runs/ranking")

@@ -1,5 +1,7 @@
 """Calls, crashes and commits, on real releases and on histories that are made here."""
 
+import re
+
 import pytest
 from conftest import ROOT
 from repositories import MadeRepository, state_of
@@ -99,7 +101,10 @@ def test_a_compiled_change_gets_its_call_and_suspects_and_no_commit(cli):
     without = cli.json(*args, f"--history={(cli.folder / 'gone').as_uri()}")
     assert (without["call"], without["suspects"]) == (call, [])
     assert without["compare"].endswith("v1.2.0...v1.4.0")
-    assert "could not be fetched" in (cli.folder / without["report"]).read_text()
+    assert "gone" not in (cli.folder / without["report"]).read_text()
+    assert (
+        "could not be fetched" in cli(*args, f"--history={(cli.folder / 'gone').as_uri()}").stdout
+    )
 
 
 def test_a_difference_in_a_backward_pass_is_traced_to_its_forward_line(cli):
@@ -117,6 +122,33 @@ def test_a_difference_in_a_backward_pass_is_traced_to_its_forward_line(cli):
         "script.py:4",
     )
     assert ".backward(" in found["call"]["script"]
+
+
+def test_changed_strides_are_put_down_to_the_call_that_made_them(cli):
+    script = cli.write(
+        "script.py", "import torch\ncopy = torch.ones(2, 3).t().clone()\ncopy.view(6)"
+    )
+    found = cli.json(
+        "explain", script, LOCAL, "--good=1.4", "--bad=1.6", "--match=view size", "--budget=1"
+    )
+    assert (found["call"]["name"], found["call"]["line"]) == ("torch.Tensor.clone", "script.py:2")
+
+
+def test_a_users_data_is_neither_stored_nor_shown(cli):
+    cli.write("wages.txt", "73519.25")
+    script = cli.write(
+        "script.py",
+        "import torch\ntorch.full((2,), float(open('wages.txt').read())) + torch.ones(2).double()",
+    )
+    found = cli.json(
+        "explain", script, LOCAL, "--good=1.4", "--bad=1.2", "--match=dtype", "--budget=1"
+    )
+
+    assert found["call"]["name"] == "torch.Tensor.__add__"
+    assert not any(
+        re.search(r"7351\d\.|7352\d\.", each.read_text())
+        for each in (cli.folder / "reports/runs").glob("script*")
+    )
 
 
 def test_a_commit_of_a_package_is_confirmed_across_a_revert(cli):
@@ -166,8 +198,18 @@ def test_a_crash_shows_its_python_line_and_its_native_frames(cli, runner):
     [
         ("import faulthandler, os; faulthandler.enable()\nos.abort()", "SIGABRT"),
         ("import sys; sys.setrecursionlimit(10**8)\ndef down(): down()\ndown()", "SIGSEGV"),
+        ("import os; os.fork() and os.wait() or os.kill(os.getpid(), 11)\nos.abort()", "SIGABRT"),
+        (
+            "import torch; torch.set_num_threads(4); x = torch.ones(10**7); x.storage().resize_(0)\nx + 1",
+            "SIGSEGV",
+        ),
     ],
-    ids=["with the script's own handler", "stack overflow"],
+    ids=[
+        "with the script's own handler",
+        "stack overflow",
+        "after a child's",
+        "in several threads",
+    ],
 )
 def test_noting_a_crash_leaves_its_signal_as_it_was(cli, text, signal):
     assert cli.probe(text)["crash"]["line"] == "script.py:2"

@@ -87,7 +87,9 @@ def result_of(found: Explanation, patch_lines: list[str]) -> ExplainResult:
         else (),
         suspects=tuple(Suspect(*_named(each.commit), each.reasons) for each in found.suspects),
         citing=tuple(Commit(*_named(each)) for each in found.citing),
-        call=Call(call.bad.name, call.bad.place, call.op, call.script or None) if call else None,
+        call=Call(call.bad.name, call.bad.place, call.op, call.script or None, call.is_inferred)
+        if call
+        else None,
         crash=crash_site(found.baseline[0].record),
     )
 

@@ -100,6 +100,7 @@ class Call:
     line: str  # the script's own, as file.py:12
     op: str | None = None
     script: str | None = None  # of this one call, if that differs in the same way
+    inferred: bool = False  # no data is seen to lead from it to the symptom
 
 
 @dataclass(frozen=True, kw_only=True)

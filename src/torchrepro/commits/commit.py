@@ -5,6 +5,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from torchrepro.credentials import without_credentials
+from torchrepro.text import printable
+
 _NUMBERS_AT_THE_END = re.compile(r"(?:\s*\(#\d{1,9}\))++\s*$")
 _RESOLVED = re.compile(
     r"^(?:Pull Request resolved:|Closes) \S+/pull/(\d{1,9})", re.MULTILINE | re.I
@@ -36,7 +39,8 @@ class Commit:
     def title(self) -> str:
         """Without pull requests' numbers, and without anybody's name."""
         line = self.body.strip().partition("\n")[0] if _MERGE.match(self.subject) else self.subject
-        return _MENTION.sub("...", _NUMBERS_AT_THE_END.sub("", line[:300]) or "no title")
+        line = printable(without_credentials(line[:300]))
+        return _MENTION.sub("...", _NUMBERS_AT_THE_END.sub("", line) or "no title")
 
     @cached_property
     def numbers(self) -> list[int]:

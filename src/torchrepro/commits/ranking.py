@@ -8,7 +8,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from torchrepro.commits.commit import Commit
 from torchrepro.commits.diffs import FileDiff, file_diffs
@@ -32,6 +33,14 @@ _OF_CUDA = (
 )
 _TESTS = ("test/*.py", "torch/testing/*.py")
 _PHRASE = 3  # words
+_AS_A_PART = 0.3
+_ROLES = {
+    *("out", "cpu", "cuda", "kernel", "impl", "template", "stub", "structured", "meta", "test"),
+    *("forward", "backward", "self", "torch"),
+}
+_DERIVATIVES = re.compile(r"derivatives\.yaml|/Functions(Manual)?\.cpp")
+# Each has ops and tests of the same names as eager torch's, and is no part of an eager call.
+_SUBSYSTEM = re.compile(r"/(jit|quantized|distributed|onnx|api|lazy|deploy)/")
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Clues:
     script_words: frozenset[str] = frozenset()
     is_a_fix: bool = False
     is_on_cuda: bool = False
+    is_backward: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,8 +100,9 @@ def ranked(span: Span, clues: Clues) -> list[Suspect]:
     for each in candidates:
         each.reasons += _by_functions(each, clues, changed)
         each.reasons += _by_files(each, clues, touched)
-        each.reasons += _by_mentions(each, clues)
-        each.reasons += _by_title(each, clues)
+        if each.reasons or not all(_SUBSYSTEM.search(file.path) for file in each.files):
+            each.reasons += _by_mentions(each, clues)
+            each.reasons += _by_title(each, clues)
         each.reasons += _by_errors(each, clues)
     candidates = _in_order(candidates)
     shortlist = candidates[:_SHORTLIST]
@@ -132,19 +143,25 @@ def _by_files(candidate: _Candidate, clues: Clues, touched: Counter[str]) -> Ite
 
 def _by_mentions(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
     """An inlined function is never entered, but it or its file is often named after the op."""
-    names = " ".join([*candidate.definitions, *(each.stem for each in candidate.files)])
-    for op in (op for op, weight in clues.ops.items() if weight == 1):
-        if op.replace("_", "") in names.replace("_", "").lower() and _spaced(op) in _spaced(names):
-            yield Reason(0.25 * candidate.focus, f"it changes code that is named after {op}")
-            return
+    own = {op: weight for op, weight in clues.ops.items() if weight == 1}
+    weight, op = _best_named(
+        own, [*candidate.definitions, *(each.stem for each in candidate.files)]
+    )
+    if weight:
+        yield Reason(0.25 * weight * candidate.focus, f"it changes code that is named after {op}")
+    formulas = (each for each in candidate.files if _DERIVATIVES.search(each.path))
+    weight, op = _best_named(own, [name for each in formulas for name in each.definitions])
+    if weight and clues.is_backward:
+        yield Reason(weight * candidate.focus, f"it changes the derivative of {op}")
 
 
 def _by_title(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
-    title = _spaced(candidate.commit.title)
-    if named := [(weight, op) for op, weight in clues.ops.items() if _spaced(op) in title]:
-        weight, op = max(named)
+    words = re.findall(r"\w+", candidate.commit.title)
+    # "batch norm" names batch_norm.
+    weight, op = _best_named(clues.ops, [*words, *map("_".join, pairwise(words))])
+    if weight:
         yield Reason(0.6 * weight, f"its title names {op}")
-        if clues.is_a_fix and re.search(" (fix|fixes|fixed|bug|bugfix) ", title):
+        if clues.is_a_fix and {"fix", "fixes", "fixed", "bug", "bugfix"} & {*map(str.lower, words)}:
             yield Reason(0.3 * weight, "its title calls it a fix")
 
 
@@ -169,19 +186,31 @@ def _by_errors(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
 
 def _by_tests(files: Sequence[FileDiff], clues: Clues) -> Iterator[Reason]:
     lines = [line for each in files for line in (*each.added, *each.removed)]
-    text = " ".join([*lines, *(name for each in files for name in each.definitions)])
-    spaced = _spaced(text)
-    weights = [weight for op, weight in clues.ops.items() if _spaced(op) in spaced]
-    used = clues.script_words & {*re.findall(r"\w+", text)}
-    share = 0.6 * max(weights, default=0) + 0.4 * len(used) / max(len(clues.script_words), 1)
-    if weights:
+    words = {*re.findall(r"\w+", " ".join(lines))}.union(*(each.definitions for each in files))
+    weight, _ = _best_named(clues.ops, words)
+    used = len(clues.script_words & words) / max(len(clues.script_words), 1)
+    if weight:
+        share = 0.6 * weight + 0.4 * used
         yield Reason(0.7 * share / math.sqrt(1 + len(lines) / 200), "it changes tests of the op")
 
 
-def _spaced(text: str) -> str:
-    """So that max_pool1d, MaxPool1d and "max pool 1d" are alike."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+[dD]?", text)
-    return f" {' '.join(words).lower()} "
+def _best_named(ops: Mapping[str, float], identifiers: Iterable[str]) -> tuple[float, str]:
+    """The weightiest op that one of them names. max_out is max, and max_pool only begins so."""
+    cores = {*map(_core, identifiers)}
+    within = "".join(cores)
+    found = (
+        (weight * (1 if _core(op) in cores else _AS_A_PART * (_core(op) in within)), op)
+        for op, weight in ops.items()
+        if _core(op).strip()
+    )
+    return max(found, default=(0, ""))
+
+
+@lru_cache(maxsize=100_000)
+def _core(identifier: str) -> str:
+    """The same for max_pool1d, MaxPool1d and max_pool1d_out_cpu: its words, between spaces."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+[dD]?", identifier)
+    return f" {' '.join(each for each in map(str.lower, words) if each not in _ROLES)} "
 
 
 def _phrases(text: str) -> set[tuple[str, ...]]:

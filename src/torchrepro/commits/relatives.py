@@ -37,7 +37,8 @@ def relatives_of(
             found.append(
                 Relative("revert", revert) if commit == target else Relative("reverted", target)
             )
-    known = {commit, *span.commits, *(each.commit for each in found)}
+    merged = span.repository.commits(span.newer, f"^{span.older}", paths=paths)
+    known = {commit, *span.commits, *merged, *(each.commit for each in found)}
     for other in reversed(anywhere):
         if other not in known and other.marks & commit.marks:
             found.append(

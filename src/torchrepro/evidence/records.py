@@ -263,6 +263,7 @@ class Value(Stored):
     """An argument or a result of a call. Only numbers have more than a form."""
 
     form: str  # float32[2, 3]
+    strides: tuple[int, ...] = ()  # unless it is contiguous
     shown: str = ""  # its first elements
     checksum: int | None = None
     not_finite: int = 0  # a checksum of where its NaNs and infinities are

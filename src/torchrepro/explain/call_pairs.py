@@ -13,7 +13,7 @@ from torchrepro.evidence.records import Call, Value
 _ROUNDING = {"float16": 1e-2, "bfloat16": 5e-2}
 _USUAL_ROUNDING = 1e-4
 _ONLY_READ = ("print", ".item", ".tolist", ".numpy", ".__repr__", ".__format__")
-SAME, ROUNDING, OTHER_VALUES, OTHER_FORM, OTHER_END = range(5)  # ever further apart
+SAME, STRIDES, ROUNDING, OTHER_VALUES, OTHER_FORM, OTHER_END = range(6)  # ever further apart
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Pair:
             return OTHER_END
         apart = _apart(bad.outputs, good.outputs)
         is_chance = self.is_by_chance and not self.counts_draws
-        return SAME if apart < OTHER_FORM and is_chance else apart
+        return SAME if STRIDES < apart < OTHER_FORM and is_chance else apart
 
     @property
     def is_by_chance(self) -> bool:
@@ -54,12 +54,13 @@ class Pair:
 
     @property
     def differs(self) -> bool:
-        return bool(self.inputs_apart or self.results_apart)
+        return max(self.inputs_apart, self.results_apart) > STRIDES
 
     @property
     def is_certain(self) -> bool:
-        """Both sides gave it the very same arguments."""
-        return self.good is not None and self.inputs_apart == SAME
+        """Both sides are seen to give it the same values."""
+        is_unread = any("[" in each.form and each.checksum is None for each in self.bad.inputs)
+        return self.good is not None and self.inputs_apart <= STRIDES and not is_unread
 
 
 def paired(
@@ -92,12 +93,12 @@ def origins(
     enclosing = {each.bad.within for each in leading if each.results_apart}
     # What differs more than its arguments do may be the change, if its own script confirms that.
     found = [each for each in leading if each.results_apart > each.inputs_apart]
-    if not found:
+    if all(each.results_apart == STRIDES for each in found):
         return _after_other_draws(leading)
 
     def doubt(pair: Pair) -> tuple[bool, ...]:
         is_outer = pair.bad.number in enclosing
-        return pair.results_apart == ROUNDING, pair.is_guessed, is_outer, pair.is_certain
+        return pair.results_apart <= ROUNDING, pair.is_guessed, is_outer, pair.is_certain
 
     return sorted(found, key=doubt)
 
@@ -107,7 +108,8 @@ def _after_other_draws(leading: Sequence[Pair]) -> list[Pair]:
 
     A draw is itself the change when the script does nothing but read it.
     """
-    working = [each for each in leading if not each.bad.name.endswith(_ONLY_READ)]
+    working = [each for each in leading if each.differs or each.is_by_chance]
+    working = [each for each in working if not each.bad.name.endswith(_ONLY_READ)]
     if len(working) == 1 and working[0].is_by_chance and working[0].is_certain:
         return [replace(working[0], counts_draws=True)]
     return [each for each in working if each.results_apart and not each.is_by_chance]
@@ -141,7 +143,7 @@ def _leading_to(sink: Pair, pairs: Sequence[Pair]) -> Iterator[Pair]:
     for pair in (each for each in pairs if each.good):
         for value in pair.bad.outputs or ():
             makers.setdefault((value.form, value.checksum), []).append(pair)
-    changed = [each for each in pairs if each.good and each.results_apart]
+    changed = [each for each in pairs if each.good and each.results_apart > STRIDES]
     inner = {each.bad.within: each for each in changed}
     by_number = {each.bad.number: each for each in pairs}
     waiting, seen = deque([sink]), set[int]()
@@ -157,12 +159,12 @@ def _leading_to(sink: Pair, pairs: Sequence[Pair]) -> Iterator[Pair]:
             if pair.inputs_apart and pair.good
             else ()
         ):
-            if not _value_apart(ours, theirs):
+            if not (apart := _value_apart(ours, theirs)):
                 continue
             made_by = makers.get((ours.form, ours.checksum), ()) if ours else ()
             sure.append(_last_before(number, made_by))
             # A value that went through Python, or through a view, has no maker to be found.
-            if not sure[-1] and (nearest := _last_before(number, changed)):
+            if not sure[-1] and apart > STRIDES and (nearest := _last_before(number, changed)):
                 waiting.append(replace(nearest, is_guessed=True))
         waiting.extendleft(replace(each, is_guessed=pair.is_guessed) for each in sure if each)
 
@@ -190,7 +192,7 @@ def _value_apart(ours: Value | None, theirs: Value | None) -> int:
     if ours is None or theirs is None or ours.form != theirs.form:
         return OTHER_FORM
     if ours.checksum == theirs.checksum or None in (ours.checksum, theirs.checksum):
-        return SAME
+        return SAME if ours.strides == theirs.strides else STRIDES
     if ours.not_finite != theirs.not_finite or not (ours.projections and theirs.projections):
         return OTHER_VALUES
     allowed = _ROUNDING.get(ours.form.partition("[")[0], _USUAL_ROUNDING)

@@ -23,6 +23,19 @@ _OPERATORS = {
     "getitem": "index",
     "setitem": "index_put",
 }
+_REVERSIBLE = {
+    "add",
+    "sub",
+    "mul",
+    "matmul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+}
 _IN_EVERY_SCRIPT = {"import", "torch", "print", "from", "functional", "tensor", "for"}
 
 
@@ -60,6 +73,7 @@ def clues_from(prober: Prober, sides: Sides, found: DifferingCall | None) -> Clu
         errors=[each.partition(": ")[2] for each in sorted(errors | warnings) if each],
         script_words=_words_of(found.script or sides.bad.request.script.text),
         is_a_fix=sides.is_a_fix,
+        is_backward=bool(found.bad.node),
         is_on_cuda=any("cuda" in each.form for each in found.bad.inputs),
     )
 
@@ -83,7 +97,11 @@ def _names_of(found: DifferingCall) -> list[str]:
     dispatched = (
         [found.op.removeprefix("aten::").strip("_")] if found.op and not found.bad.node else []
     )
-    return [_OPERATORS.get(name, name), *dispatched]
+    if found.bad.name.endswith("__") and name[1:] in _REVERSIBLE:  # __rpow__ and __ipow__
+        name = name[1:]
+    node = re.fullmatch(r"(\w+?)Backward\d*", found.bad.node)
+    of_its_node = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", node[1]).lower()] if node else []
+    return [_OPERATORS.get(name, name), *dispatched, *of_its_node]
 
 
 def _words_of(script: str) -> frozenset[str]:

@@ -1,14 +1,17 @@
 """The first call whose result differs between the two sides, on the way to the symptom."""
 
+import re
 from dataclasses import dataclass, replace
 
-from torchrepro.evidence import failures
+from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Call, Observation, Record
-from torchrepro.explain.call_pairs import OTHER_END, ROUNDING, Pair, origins, paired
+from torchrepro.explain.call_pairs import OTHER_END, ROUNDING, STRIDES, Pair, origins, paired
 from torchrepro.explain.recording import calls_in, recorded, run_together, statement_of, with_only
 from torchrepro.explain.sides import Sides
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
+from torchrepro.reproducers.reproducer import Reproducer
+from torchrepro.verdicts.controls import is_a_failed_check
 from torchrepro.verdicts.readings import reading_of
 from torchrepro.verdicts.signatures import own_lines
 from torchrepro.verdicts.symptoms.output import OutputSymptom
@@ -17,7 +20,9 @@ from torchrepro.verdicts.values import event
 
 _MOST_TRIED = 3
 COMPILED = "torch.compile"  # one call, whose compiler enters everything
-_ONE_CALL = "one_call.py"
+_ONE_CALL, _MADE_UP = "one_call.py", "waves("
+_READS_A_FILE = re.compile(r"open\b|load|read|from_?file|mmap|memmap|Dataset|Folder")
+_ONLY_PASSES_ON = re.compile(r"wrap|decorat|inner$|_use_grad|_call_impl|__call__|<")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class DifferingCall:
     good: Call | None  # None if the good side did not make it
     script: str = ""  # of this one call, if that differs in the same way
     only_in_rounding: bool = False
+    is_inferred: bool = False  # no data is seen to lead from it to the symptom
+    is_private: bool = False  # its values may be the user's data
     # If this call alone is seen to make the symptom: both sides' runs, traced only within it.
     traces: tuple[Observation, ...] = ()
 
@@ -47,29 +54,20 @@ class NoCallError(Exception):
 
 
 def find_differing_call(prober: Prober, sides: Sides) -> DifferingCall:
-    request, bad_record = sides.bad.request, sides.bad.record
+    request, record = sides.bad.request, sides.bad.record
     if request.symptom.name in ("time", "memory"):
         raise NoCallError("the symptom is a cost, and no result")
-    setup = bad_record.setup
-    reads_cuda = setup.gpu.mode != "virtual" or bool(event(bad_record.observation, "read"))
-    search = _Search(prober, sides, reads_cuda)
-    candidates = search.candidates()
-    for pair in candidates[:_MOST_TRIED]:
-        is_opaque = pair.bad.name == COMPILED
-        found, script = (
-            (DifferingCall(pair.bad, pair.good), "") if is_opaque else search.in_focus(pair)
+    reads_cuda = record.setup.gpu.mode != "virtual" or bool(event(record.observation, "read"))
+    is_private = _may_read_data(request.script, record)
+    prober = replace(prober, evidence=None) if is_private else prober
+    try:
+        return replace(
+            _Search(prober, sides, reads_cuda, is_private).first(), is_private=is_private
         )
-        replayed = search.replayed(pair, script) if script else None
-        is_kept = replayed is not None and _differ_alike(pair, replayed)
-        is_refuted = replayed is not None and not replayed.results_apart
-        # With other arguments it is the one only if nothing before it is, and nothing refutes that.
-        is_left = pair.results_apart == OTHER_END and not any(
-            c.is_certain and c.bad.number != pair.bad.within for c in candidates
-        )
-        if pair.is_certain or is_kept or (is_left and not is_refuted):
-            is_all = is_kept and not (pair.is_guessed or found.only_in_rounding) and pair.good
-            return replace(found, script=script * is_kept, traces=found.traces if is_all else ())
-    raise NoCallError("no call with the same arguments gave another result on the way to the bug")
+    except NoCallError:
+        if call := _from_the_traceback(request, record):
+            return DifferingCall(call, None)
+        raise
 
 
 @dataclass(frozen=True)
@@ -77,6 +75,29 @@ class _Search:
     prober: Prober
     sides: Sides
     reads_cuda: bool
+    is_private: bool
+
+    def first(self) -> DifferingCall:
+        candidates = self.candidates()
+        for pair in candidates[:_MOST_TRIED]:
+            found = self.in_focus(pair)
+            replayed = self.replayed(pair, found.script) if found.script else None
+            if replayed and _differ_alike(pair, replayed):
+                is_all = pair.good and not pair.is_guessed and pair.results_apart > ROUNDING
+                return replace(found, traces=found.traces if is_all else ())
+            # Made-up values may hide a difference, and the same real ones cannot.
+            can_refute = not pair.is_certain or pair.inputs_apart or _MADE_UP not in found.script
+            is_refuted = replayed and replayed.results_apart <= STRIDES and can_refute
+            # With other arguments, a call that fails is the one only if nothing before it is.
+            others = (each for each in candidates if each.bad.number != pair.bad.within)
+            is_left = pair.results_apart == OTHER_END and not any(
+                each.is_certain for each in others
+            )
+            if (pair.is_certain or is_left) and not is_refuted:
+                return replace(found, script="", traces=())
+        raise NoCallError(
+            "no call with the same arguments gave another result on the way to the bug"
+        )
 
     def candidates(self) -> list[Pair]:
         request = self.sides.bad.request
@@ -97,12 +118,19 @@ class _Search:
         pairs = paired(
             calls_in(bad.record, request), calls_in(good.record, request), signature.found_in
         )
-        return origins(pairs, _place_of_the_symptom(request, bad.record), is_the_bug)
+        found = origins(pairs, _place_of_the_symptom(request, bad.record), is_the_bug)
+        # Only the script's own check can fail by a result that it took into Python long before.
+        may_guess = not has_stopped and (root is None or is_a_failed_check(root))
+        return [each for each in found if may_guess or not each.is_guessed]
 
-    def in_focus(self, pair: Pair) -> tuple[DifferingCall, str]:
+    def in_focus(self, pair: Pair) -> DifferingCall:
         """Both sides run again, to tell what that call enters. The bad one writes its script."""
-        script = self.sides.bad.request.script
-        private = bool(script.mounts) or script.files.keys() != script.sources.keys()
+        is_slight = pair.results_apart == ROUNDING
+        found = DifferingCall(
+            pair.bad, pair.good, only_in_rounding=is_slight, is_inferred=pair.is_guessed
+        )
+        if pair.bad.name == COMPILED:
+            return found
         calls = [each for each in (pair.bad, pair.good) if each]
         requests = [
             recorded(
@@ -110,16 +138,16 @@ class _Search:
                 reads_cuda=self.reads_cuda,
                 focus=[call.number],
                 script_of=call.forward if call.node else call.number,
-                private=private,
+                private=self.is_private,
             )
             for request, call in zip(self.sides.requests, calls, strict=False)
         ]
         results = run_together(self.prober, requests)
         bad, *good = map(_with_what_it_entered, calls, results)
         traces = tuple(each.record.observation for each in results if each.record)
-        is_slight = pair.results_apart == ROUNDING
-        found = DifferingCall(bad, good[0] if good else None, "", is_slight, traces)
-        return found, bad.script
+        return replace(
+            found, bad=bad, good=next(iter(good), None), script=bad.script, traces=traces
+        )
 
     def replayed(self, pair: Pair, script: str) -> Pair | None:
         """The same call, as a script of its own makes it on both sides."""
@@ -133,6 +161,30 @@ class _Search:
         return run_together(
             self.prober, [recorded(each, reads_cuda=self.reads_cuda) for each in requests]
         )
+
+
+def _may_read_data(script: Reproducer, record: Record) -> bool:
+    """Its values are then neither stored nor shown. Outside a container any file is in reach."""
+    is_in_reach = record.setup.runner == "local" and any(
+        map(_READS_A_FILE.search, script.sources.values())
+    )
+    return is_in_reach or bool(script.mounts) or script.files.keys() != script.sources.keys()
+
+
+def _from_the_traceback(request: Request, record: Record) -> Call | None:
+    """For an error from a part of torch whose calls are not recorded, such as an optimizer."""
+    raised = failures.failure(record.observation)
+    if request.symptom.name != "error" or not raised or is_a_failed_check(raised):
+        return None
+    frames = tracebacks.frames(raised.traceback)
+    last_own = max((at for at, each in enumerate(frames) if each.is_own), default=len(frames))
+    called = (each for each in frames[last_own + 1 :] if not _ONLY_PASSES_ON.search(each.function))
+    if not (frame := next(called, None)) or not (frame.library_file or "").startswith("torch/"):
+        return None
+    module = (frame.library_file or "").removesuffix(".py").removesuffix("/__init__")
+    place = statement_of(f"{frames[last_own].file}:{frames[last_own].line}", request)
+    name = f"{module.replace('/', '.')}.{frame.function}"
+    return Call(number=0, name=name, place=place, error=failures.described(raised))
 
 
 def _shows(request: Request, result: Result) -> bool:

@@ -1,11 +1,11 @@
 """The commit behind a change in Python, confirmed by running its files before and after it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from torchrepro.commits.commit import Commit
-from torchrepro.commits.diffs import file_diffs
+from torchrepro.commits.diffs import FileDiff, file_diffs
 from torchrepro.commits.relatives import Relative, relatives_of
 from torchrepro.commits.span import Span
 from torchrepro.evidence.records import CommitInfo
@@ -16,10 +16,11 @@ from torchrepro.explain.transplant import Transplant
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
 from torchrepro.stacks.checkouts import Checkout
-from torchrepro.stacks.overlays import PARENTS, Overlay, overlay_of
+from torchrepro.stacks.overlays import PARENTS, ChangedFiles, Overlay, overlay_of
 from torchrepro.verdicts.judge import Verdict
 
 _MOST_STATES = 40  # that are run
+_MOST_OTHER_FILES = 8  # all the files of a larger commit break the import
 
 
 @dataclass(frozen=True)
@@ -57,21 +58,20 @@ class CommitSearch:
     lines: Lines
     checkout: Checkout | None = None
     _verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
+    # Commits that only moved the code from other files, with the lines that they took from each.
+    _moves: dict[Commit, dict[str, list[str]]] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def touching(self) -> list[Commit]:
         """Those that change the patch's lines, or the lines that those came from. Newest first."""
-        if not self._paths:
-            return []
-        patches = self.span.repository.patches(self.span.commits, self._paths)
         changed = (each[1:] for each in self.lines.patch.split("\n") if each[:1] in ("+", "-"))
-        followed, found = _telling([*changed]), []
-        for commit in (each for each in self.span.commits if each.hash in patches):
-            for diff in file_diffs(patches[commit.hash]):
-                for added, removed in diff.hunks:
-                    if followed & _telling([*added, *removed]):
-                        followed |= _telling(removed)
-                        found.append(commit)
+        moved = (line for move in self._moves.values() for lines in move.values() for line in lines)
+        followed, found = _telling([*changed, *moved]), []
+        for commit, diffs in self._diffs().items():
+            for added, removed in (hunk for diff in diffs for hunk in diff.hunks):
+                if followed & _telling([*added, *removed]):
+                    followed |= _telling(removed)
+                    found.append(commit)
         return [*dict.fromkeys(found)]
 
     def turns(self) -> Iterator[Turn]:
@@ -80,35 +80,33 @@ class CommitSearch:
             older, newer = self.sides.older.result, self.sides.newer.result
             yield self._with_relatives(Turn(self.span.commits[0], "the package", older, newer))
             return
-        for layout in self._layouts():
-            if turn := self._last_turn(layout):
+        candidates, moves = self._candidates(), len(self._moves)
+        for layout in self._layouts(candidates):
+            if turn := self._last_turn(layout, candidates):
                 yield self._with_relatives(turn)
+            if len(self._moves) > moves:
+                yield from self.turns()
+                return
 
-    @cached_property
+    @property
     def _paths(self) -> list[str]:
-        """The patch's files, as the repository may name them."""
+        """The patch's files, as the repository may name them, and those that its code came from."""
         package, parents = (self.checkout.package, PARENTS) if self.checkout else ("torch", [""])
-        files = [
-            each
-            for each in self.lines.files
-            if each.partition("/")[0].removesuffix(".py") == package
-        ]
-        return [parent + each for parent in parents for each in files]
+        own = [each for each in self.lines.files if re.match(rf"{package}(/|\.py$)", each)]
+        earlier = (path for move in self._moves.values() for path in move)
+        return [*dict.fromkeys([*(parent + each for parent in parents for each in own), *earlier])]
 
-    @cached_property
+    def _diffs(self) -> dict[Commit, list[FileDiff]]:
+        commits = self.span.commits
+        patches = self.span.repository.patches(commits, self._paths) if self._paths else {}
+        return {each: [*file_diffs(patches[each.hash])] for each in commits if each.hash in patches}
+
     def _candidates(self) -> list[Commit]:
         """Only a whole package is sure to have been so, so only then can any commit be believed."""
-        changing = (
-            self.span.repository.changes(self.span.commits, self._paths)
-            if self.checkout and self._paths
-            else ()
-        )
-        others = [each for each in self.span.commits if each.hash in changing]
-        return [
-            each for each in dict.fromkeys([*self.touching, *others]) if each in self.span.in_effect
-        ]
+        found = dict.fromkeys([*self.touching, *(self._diffs() if self.checkout else ())])
+        return [each for each in found if each in self.span.in_effect and each not in self._moves]
 
-    def _layouts(self) -> Iterator[_Layout]:
+    def _layouts(self, candidates: Sequence[Commit]) -> Iterator[_Layout]:
         if checkout := self.checkout:
             yield _Layout(
                 "the package",
@@ -116,8 +114,8 @@ class CommitSearch:
                 lambda sha: checkout.overlay(checkout.commit(sha)),
                 is_whole=True,
             )
-        elif self._candidates:
-            states = {sha for each in self._candidates for sha in (each.hash, each.parent) if sha}
+        elif candidates:
+            states = {sha for each in candidates for sha in (each.hash, each.parent) if sha}
             files_at = self.span.repository.files_at(states, self._paths)
             for side in (self.sides.newer, self.sides.older):
                 yield _Layout(
@@ -148,11 +146,11 @@ class CommitSearch:
 
         return overlay_at
 
-    def _last_turn(self, layout: _Layout) -> Turn | None:
+    def _last_turn(self, layout: _Layout, candidates: Sequence[Commit]) -> Turn | None:
         old, new = (side.result.judgement.verdict for side in (self.sides.older, self.sides.newer))
         order = self.span.commits.index
         last_as_old = len(self.span.commits)  # the change that lasted came after this one
-        for commit in self._candidates:
+        for commit in candidates:
             if order(commit) >= last_as_old or not commit.parent:
                 continue
             overlays = [layout.overlay_at(sha) for sha in (commit.hash, commit.parent)]
@@ -165,10 +163,40 @@ class CommitSearch:
             )
             after, before = (self._verdict(layout, each) for each in overlays)
             if (before, after) == (old, new):
+                if not layout.is_whole and (
+                    move := self._move_by(commit, layout, overlays[1], old)
+                ):
+                    self._moves[commit] = move
+                    return None
                 return self._run_again(layout, commit, overlays, [new, old])
             if old in (before, after):
                 last_as_old = order(commit) + (after != old)
         return None
+
+    def _move_by(
+        self, commit: Commit, layout: _Layout, before: Overlay, old: Verdict
+    ) -> dict[str, list[str]]:
+        """What it takes from other files, if that may be all that it does.
+
+        The state before it was run without those files as they were, and so may never have been.
+        """
+        repository = self.span.repository
+        diffs = [*file_diffs(repository.patches([commit], ["torch/*.py"]).get(commit.hash, ""))]
+        added = _telling(
+            [line for each in diffs if each.path in self._paths for line in each.added]
+        )
+        added &= _telling([each[1:] for each in self.lines.patch.split("\n") if each[:1] in "+-"])
+        others = {each.path: each.removed for each in diffs if each.path not in self._paths}
+        gone = {each.path: _telling(each.removed) - _telling(each.added) for each in diffs}
+        statements = {each for each in added if not each.startswith(("import ", "from "))}
+        copied = {path: lines for path, lines in others.items() if statements & gone[path]}
+        tried = others if len(others) <= _MOST_OTHER_FILES else copied
+        if not tried:
+            return {}
+        assert isinstance(before.lay_out, ChangedFiles)
+        files = before.lay_out.files | repository.files_at([commit.parent], tried)(commit.parent)
+        verdict = self._verdict(layout, overlay_of("files of a commit", files))
+        return {} if verdict == old else copied if verdict == "inconclusive" else tried
 
     def _verdict(self, layout: _Layout, overlay: Overlay) -> Verdict:
         key = layout.side.label, overlay.digest

@@ -318,7 +318,9 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         "written": dict(sorted(at_exit.items() - (given or {}).items())),
         "witness": read_witness(reports["notes"] + ".witness"),
         "crash_stacks": read_report(reports["notes"] + ".crash-stacks"),
-        "crash_frames": native_frames(reports["notes"] + ".crash"),
+        "crash_frames": native_frames(
+            reports["notes"] + (".crash" if death else ".crash-of-a-child")
+        ),
         "calls": read_report(reports["notes"] + ".calls", 8 * _REPORT_BYTES),
         "entered": native_frames(reports["notes"] + ".entered"),
         "resources": {

@@ -14,12 +14,16 @@ _BRACKETS = re.compile(r"<[^<>()]*>|\([^<>()]*\)|\[abi:\w+\]")
 _PYTHON_FRAME = re.compile(r'^  File "[^"\n]*", line \d+ in .*$', re.MULTILINE)
 
 
-def crash_from(stacks: str, frames: Sequence[Named], clean: Callable[[str], str]) -> Crash | None:
+def crash_from(
+    stacks: str, frames: Sequence[Named], clean: Callable[[str], str], *, of_a_child: bool
+) -> Crash | None:
+    """`stacks` may hold a child's, and then the script's own."""
     if not frames:
         return None
+    threads = re.split(r"(?m)^(?=(?:Current t|T)hread 0x)", stacks)
+    current = [each for each in threads if each.startswith("Current")]
+    crashed = current[0 if of_a_child else -1] if current else ""
     # A thread of OpenMP's or autograd's has no Python stack. The main one is waiting for it.
-    threads = stacks.strip().split("\n\n")
-    crashed = next((each for each in threads if each.startswith("Current thread")), "")
     python = _PYTHON_FRAME.findall(crashed) or _PYTHON_FRAME.findall(threads[-1])
     native = [NativeFrame(library=clean(f[0]), function=clean(short_name(f[1]))) for f in frames]
     below_python = [*takewhile(lambda frame: not _is_pythons(frame), native)] or native[:1]

@@ -116,7 +116,9 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
         skipped=notes.skipped(),
         resources=reply.resources,
         stall=stall,
-        crash=crash_from(reply.crash_stacks, reply.crash_frames, clean) if has_died else None,
+        crash=crash_from(reply.crash_stacks, reply.crash_frames, clean, of_a_child=not reply.signal)
+        if has_died
+        else None,
         calls=calls_from(reply.calls, reply.entered, clean),
         written={clean(path): checksum for path, checksum in reply.written.items()},
     )

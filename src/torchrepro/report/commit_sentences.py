@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchrepro.commits.commit import Commit
 from torchrepro.commits.places import PYTORCH
 from torchrepro.evidence.failures import death
-from torchrepro.evidence.records import Call
+from torchrepro.evidence.records import Call, Value
 from torchrepro.explain.explanation import Explanation
 from torchrepro.explain.python_commit import Turn
 from torchrepro.probing.prober import Result
@@ -51,11 +51,14 @@ class CommitSentences:
         found = self.found
         if not (call := found.call):
             return found.why_no_call and f"No call is named: {self._plain(found.why_no_call)}"
-        known_as = [self._code(each) for each in (call.bad.node, call.op) if each]
+        known_as = [
+            self._code(each) for each in (call.bad.node, call.op) if each and each != call.bad.name
+        ]
         details = f" ({', '.join(known_as)})" * bool(known_as)
         rounding = ", and only in its last digits" * call.only_in_rounding
         name, place = self._code(call.bad.name), self._code(call.bad.place)
-        return f"The first call that differs is {name}{details}, at {place}{rounding}."
+        guess = " That it leads to the symptom is inferred." * call.is_inferred
+        return f"The first call that differs is {name}{details}, at {place}{rounding}.{guess}"
 
     @property
     def outcomes(self) -> Iterator[str]:
@@ -76,8 +79,11 @@ class CommitSentences:
                 f"and from just after it {after}."
             )
             yield from self._relatives(turn)
-        elif self.found.why_no_commit:
-            yield f"No commit is confirmed: {self._plain(self.found.why_no_commit)}"
+        elif why := self.found.why_no_commit:
+            # What git said may name the user's folders, so it stays out of a page.
+            if self.in_markdown and not self.found.is_out_of_time:
+                why = "the history could not be read."
+            yield f"No commit is named: {one_line(why, 1000)}"
 
     @property
     def suspects(self) -> list[str]:
@@ -131,11 +137,16 @@ class CommitSentences:
                 if seen and seen.signal
                 else "it does not return"
             )
-        values = [each.form + f" [{each.shown}]" * bool(each.shown) for each in call.outputs[:2]]
+        values = [self._value(each) for each in call.outputs[:2]]
         warning = (
             f" and warns {self._code(one_line(call.warnings[0], 200))}" if call.warnings else ""
         )
         return f"it gives {' and '.join(map(self._code, values)) or 'nothing'}{warning}"
+
+    def _value(self, value: Value) -> str:
+        is_shown = bool(value.shown and self.found.call and not self.found.call.is_private)
+        strides = f" with strides {value.strides}" * bool(value.strides)
+        return value.form + strides + f" [{value.shown}]" * is_shown
 
     @property
     def _plain(self) -> Callable[[str], str]:

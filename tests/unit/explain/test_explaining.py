@@ -34,8 +34,9 @@ def releases(world, monkeypatch):
         return nullcontext(SimpleNamespace(site_folders=[world.folder / stack.info.torch]))
 
     def behaviour(probe):
-        text = next((each.lay_out.files.get(FILE) for each in probe.recipe.overlays), None)
-        verdict = world.has_the_bug(probe.stack.torch, text or texts[probe.stack.torch])
+        laid = next((each.lay_out.files for each in probe.recipe.overlays), {})
+        text = "".join(({FILE: texts[probe.stack.torch]} | laid).values())
+        verdict = world.has_the_bug(probe.stack.torch, text)
         seen = {"executed": ((FILE, 1), (FILE, 5))}
         return fails(place="bug.py:3", **seen) if verdict else passes(**seen)
 
@@ -71,6 +72,17 @@ def test_a_commit_that_only_leads_around_compiled_code_is_a_suspect(releases):
 def test_a_history_that_does_not_hold_the_change_confirms_nothing(releases):
     releases.made.git("tag", "-f", "v1.1.0", releases.fix)
     assert explain(releases).commit is None
+
+
+def test_a_commit_that_only_moves_the_code_from_another_file_is_not_the_one(releases):
+    helper, made = "torch/helper.py", releases.made
+    made.branch("main", "refs/tags/v1.1.0")
+    fix = made.commit("Add up in a helper (#11)", {helper: "def fixed(a, b):\n    return a + b\n"})
+    made.commit("Move the helper (#12)", {FILE: source(), helper: ""})
+    made.git("tag", "-f", "v1.2.0")
+    releases.has_the_bug = lambda release, text: "a - b" in text and "def fixed" not in text
+
+    assert explain(releases).commit.hash == fix
 
 
 def triage(world, **options):

@@ -53,8 +53,9 @@ def _excepthook(kind: Any, error: BaseException, trace: Any) -> None:
 
 
 if "TORCHREPRO_NOTES" in os.environ:
-    for _watcher in ("needs", "files", "children", "dynamo", "crash"):
+    for _watcher in ("needs", "files", "children", "dynamo"):
         importlib.import_module("torchrepro_" + _watcher).start()
+    importlib.import_module("torchrepro_crash").start(_is_the_script())
     # Both: a script may replace the hook, and a crash during shutdown would skip the exit handler.
     sys.excepthook = _excepthook
     atexit.register(lambda: _write_ending(getattr(sys, "last_value", None)))

@@ -21,7 +21,7 @@ def frames_library() -> Any:
     return None
 
 
-def start() -> None:
+def start(is_the_script: bool) -> None:
     notes, library = os.environ["TORCHREPRO_NOTES"], frames_library()
     if library is None:
         return
@@ -30,4 +30,5 @@ def start() -> None:
         stacks = posix.open(notes + ".crash-stacks", flags, 0o600)
         # `faulthandler.enable` is left for the script to call.
         faulthandler.register(_STACKS_SIGNAL, stacks, all_threads=True)
-        library.torchrepro_watch_for_crashes(os.fsencode(notes + ".crash"), _STACKS_SIGNAL)
+        path, script = os.fsencode(notes + ".crash"), os.getpid() if is_the_script else 0
+        library.torchrepro_watch_for_crashes(path, script, _STACKS_SIGNAL)

@@ -86,7 +86,7 @@ class Pass:
             yield
             self._end()
         finally:
-            self._log.stop_watching(self._number)
+            self._leave()
             for hook in hooks:
                 hook.remove()
 
@@ -106,6 +106,7 @@ class Pass:
         if self._log.keeps(self._number):
             details = {"inputs": step.inputs, "forward": step.number, "node": node}
             self._log.begin(self._number, name, step.place, **details)
+        self._log.enclosing.append(self._number)
         self._log.watch(self._number)
 
     def _after(self, node: Any, outgoing: Sequence[Any], incoming: Sequence[Any]) -> None:
@@ -130,11 +131,17 @@ class Pass:
                 self._end()
                 self._start(None)
 
+    def _leave(self) -> None:
+        if self._step:
+            self._step = None
+            self._log.stop_watching(self._number)
+            self._log.enclosing.remove(self._number)
+
     def _end(self) -> None:
-        step, self._step = self._step, None
+        step = self._step
         if step is None:
             return
-        self._log.stop_watching(self._number)
+        self._leave()
         if self._log.keeps(self._number):
             keys = [each for each in dict.fromkeys(step.targets) if each in self._outgoing]
             parts = [self._outgoing[key] for key in keys or self._outgoing]

@@ -74,6 +74,12 @@ class OneCall:
             if id(value) not in self._names:
                 self._define(value)
             return self._names[id(value)]
+        is_data = isinstance(value, str) and len(value) > 20
+        is_data |= isinstance(value, (list, tuple)) and (
+            len(value) > 8 or float in map(type, value)
+        )
+        if is_data and self._private:
+            raise TypeError("it may be the user's data")
         if isinstance(value, (list, tuple)) and len(value) <= _MOST_LITERALS:
             items = ", ".join(map(self._source, value))
             return (

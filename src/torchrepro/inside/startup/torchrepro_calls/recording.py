@@ -14,7 +14,7 @@ from torchrepro_calls.log import Log, own_place
 from torchrepro_calls.one_call import OneCall
 from torchrepro_calls.summaries import tensors_in
 
-_BACKWARD = re.compile(r"torch\.(Tensor\.backward|autograd\.(backward|grad))$")
+_BACKWARD = re.compile(r"torch\.autograd\.(backward|grad)$")
 _ONLY_READS = re.compile(r"print$|.*\.__(repr|format)__$")
 # The CPU's generator is watched too, but not a card's.
 _BY_CHANCE = re.compile(r"rand|normal_?$|uniform|bernoulli|dropout|multinomial|empty|\.new$|resize")
@@ -68,7 +68,7 @@ class Recorder:
             def within() -> Any:
                 self._log.enclosing.append(step.number)
                 try:
-                    with self.unrecorded(not encloses), self._steps_of(name, args, keywords):
+                    with self._steps_of(name, args, keywords), self.unrecorded(not encloses):
                         self._log.watch(step.number)
                         return run()
                 finally:

@@ -54,9 +54,11 @@ class Summariser:
 
     def _of(self, value: Any) -> Summary:
         if isinstance(value, torch.Tensor):
-            summary = {"form": "tensor"}
+            summary: Summary = {"form": "tensor"}
             with suppress(Exception):  # a kind of tensor that has no shape, or no values
                 summary["form"] = _form_of(value)
+                if value.layout == torch.strided and not value.is_contiguous():
+                    summary["strides"] = value.stride()
                 if value.device.type in self._devices:
                     summary.update(self._numbers(_as_array(value)))
             return summary

@@ -27,8 +27,8 @@ _COMPILERS = {
     "torch.fx": ("symbolic_trace",),
     "torch.export": ("export",),
     "torch.onnx": ("export",),
-    "torch.autograd": ("backward", "grad"),
 }
+_SCRIPTED = ("ScriptFunction", "ScriptMethod")
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, type(str.join), type(object.__init__))
 _INHERITED = object()
 
@@ -37,12 +37,15 @@ class Wrappers:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._swaps: List[Tuple[Any, str, Any, Any]] = []  # owner, name, original, wrapper
-        self._are_on = False
+        self._are_on = self._has_compiled = False
         self._compilers = dict(_COMPILERS)
         for owner, name, title in _ops():
             self._wrap(owner, name, functools.partial(self._op, title))
         self._wrap(builtins, "print", functools.partial(self._op, "print"))
-        self._wrap(torch.Tensor, "backward", functools.partial(self._bare, "torch.Tensor.backward"))
+        for name in ("backward", "grad"):
+            self._wrap(torch.autograd, name, functools.partial(self._backward, name))
+        for kind in filter(None, (getattr(torch._C, name, None) for name in _SCRIPTED)):
+            self._wrap(kind, "__call__", functools.partial(self._op, "TorchScript"))
         self._wrap(torch.nn.Module, "__call__", self._module_call)
         for kind in {each for each in vars(torch.nn).values() if _is_a_layer(each)}:
             self._wrap(kind, "__init__", self._constructor)
@@ -92,6 +95,13 @@ class Wrappers:
 
         return self._recorder.call(name, run, args, keywords)
 
+    def _backward(self, name: str, function: Any, args: Any, keywords: Any) -> Any:
+        """Hooks and custom functions make calls of their own, but a graph compiles in here too."""
+        name = "torch.autograd." + name
+        if self._has_compiled:
+            return self._bare(name, function, args, keywords)
+        return self._recorder.call(name, lambda: function(*args, **keywords), args, keywords, True)
+
     def _module_call(self, function: Any, args: Any, keywords: Any) -> Any:
         if not _is_a_layer(type(args[0])):
             return function(*args, **keywords)
@@ -110,6 +120,7 @@ class Wrappers:
 
     def _compile(self, function: Any, args: Any, keywords: Any) -> Any:
         """What it compiles counts as one call."""
+        self._has_compiled = True
         with self.taken_off():
             compiled = function(*args, **keywords)
         around = functools.partial(self._bare, "torch.compile")
