@@ -1,0 +1,3 @@
+import torch
+x = torch.tensor([-2.0, 0.0])
+print(torch.digamma(x).tolist())
