@@ -2,8 +2,8 @@
 
     nox -s ranking -- [FOLDER] [--history PATH|URL] [--only NAME ...] [--out DIR]
 
-FOLDER has compiled.tsv and cases/, as those in corpus/commits do. Each case goes through `explain` as a
-user's would. The exit code is 1 if a target is missed, or if a wrong commit is confirmed.
+FOLDER has compiled.tsv and cases/, as those in corpus/commits do. Each case goes through `explain`
+as a user's would. The exit code is 1 if a target is missed, or if a wrong commit is confirmed.
 """
 
 import argparse
