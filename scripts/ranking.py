@@ -37,7 +37,8 @@ def explained(case: Case, folder: Path, history: str | None, out: Path) -> api.E
     explain = partial(api.explain, script, good=good, bad=bad, gpus=0, history=history, out=out)
     result = explain()
     # As its message advises, where only the good side raises an error.
-    return explain(symptom="output") if result.doubt else result
+    again = explain(symptom="output") if result.doubt else result
+    return result if again.doubt else again
 
 
 def place_of(case: Case, result: api.ExplainResult) -> int | None:

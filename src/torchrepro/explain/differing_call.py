@@ -20,7 +20,7 @@ from torchrepro.verdicts.values import event
 
 _MOST_TRIED = 3
 COMPILED = "torch.compile"  # one call, whose compiler enters everything
-_ONE_CALL, _MADE_UP = "one_call.py", "waves("
+_ONE_CALL = "one_call.py"
 _READS_A_FILE = re.compile(r"open\b|load|read|from_?file|mmap|memmap|Dataset|Folder")
 _ONLY_PASSES_ON = re.compile(r"wrap|decorat|inner$|_use_grad|_call_impl|__call__|<")
 
@@ -85,8 +85,8 @@ class _Search:
             if replayed and _differ_alike(pair, replayed):
                 is_all = pair.good and not pair.is_guessed and pair.results_apart > ROUNDING
                 return replace(found, traces=found.traces if is_all else ())
-            # Made-up values may hide a difference, and the same real ones cannot.
-            can_refute = not pair.is_certain or pair.inputs_apart or _MADE_UP not in found.script
+            # A script lacks shared memory and settings, so it cannot undo what was plainly seen.
+            can_refute = not pair.is_certain or pair.inputs_apart
             is_refuted = replayed and replayed.results_apart <= STRIDES and can_refute
             # With other arguments, a call that fails is the one only if nothing before it is.
             others = (each for each in candidates if each.bad.number != pair.bad.within)

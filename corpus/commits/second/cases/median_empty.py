@@ -1,3 +1,4 @@
 import torch
+
 x = torch.zeros(0)
 print(torch.median(x).tolist())

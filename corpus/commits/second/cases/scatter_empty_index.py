@@ -1,3 +1,4 @@
 import torch
+
 x = torch.tensor([[1.5, -2.0, 0.0], [3.0, 0.5, -0.5]])
 print(x.scatter(0, torch.zeros(0, dtype=torch.long), x).equal(x))
