@@ -59,7 +59,7 @@ def main() -> int:
     if not cases:
         parser.error("There is no such case.")
 
-    places, calls, scripts, wrong, runners = [], 0, 0, 0, set()
+    places, calls, scripts, wrong, runners = [], 0, 0, 0, set[str]()
     for case in sorted(
         cases, key=lambda each: Version(each.older)
     ):  # so that few stacks are evicted
@@ -68,7 +68,7 @@ def main() -> int:
         calls += bool(result.call)
         scripts += bool(result.call and result.call.script)
         wrong += bool(result.commit and not place)
-        runners.add(result.runner or "no")
+        runners.update(filter(None, [result.runner]))
         found = result.call.name if result.call else result.reason
         print(f"{place or '-'}  {case.script} {case.older} to {case.newer}: {found}", flush=True)
 

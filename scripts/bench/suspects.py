@@ -53,7 +53,16 @@ def _ranking(work: Path) -> Iterator[Row]:
 def _own_time(work: Path) -> Row:
     (script := work / "compiled_pool.py").write_text(COMPILED)
     for release in ("2.3.1", "2.4.0"):  # so that no download is timed
-        seconds([*TORCHREPRO, "run", script, f"--torch={release}", f"--out={work}/installs"])
+        seconds(
+            [
+                *TORCHREPRO,
+                "run",
+                script,
+                f"--torch={release}",
+                "--match=is not defined",
+                f"--out={work}/installs",
+            ]
+        )
     options = ["--good=2.3.1", "--bad=2.4.0", "--history=none", f"--out={work}/own-time"]
     start = time.perf_counter()
     command: Command = [sys.executable, "-c", WITH_ITS_OWN_TIME, "explain", script, *options]
