@@ -1,7 +1,7 @@
 """The good and the bad side of an explanation, unchanged."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from torchrepro.evidence.records import Record
@@ -9,6 +9,7 @@ from torchrepro.explain.sources import Tree
 from torchrepro.gpus.modes import GpuRequest, cardless_plan
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
+from torchrepro.runners.protocol import ContainerRunner
 from torchrepro.stacks.axes import Axis, Point
 from torchrepro.stacks.stack import resolve
 from torchrepro.verdicts.doubts import NoVerdictError
@@ -57,7 +58,9 @@ def established(
 ) -> Iterator[Sides]:
     """Their files stay in the store until the block ends."""
     prober.expect((request.on(axis.points[at].stack), run) for at in (bad, good) for run in (0, 1))
+    is_contained = isinstance(prober.runner, ContainerRunner)
     with (
+        prober.store.checking_once() if is_contained else nullcontext(),
         _baseline(prober, request, axis.points[bad], "reproduced") as on_bad,
         _baseline(prober, request, axis.points[good], "absent") as on_good,
     ):

@@ -68,6 +68,7 @@ class Store:
         self.progress = progress
         self.allowance = Allowance()  # a store is opened for one case of one command
         self._layers = self.root / "layers"
+        self._checked: set[str] | None = None  # layers, within `checking_once`
         self.histories = self.root / "histories"  # git repositories, which the limit leaves alone
         try:
             for folder in ("layers", "locks", "scratch"):
@@ -141,13 +142,25 @@ class Store:
         """The layer's folder, installed if need be. `on_tick` may raise to stop an install."""
         path = self._layers / layer.name
         with self.hold(layer.name):
-            if first_change(path):
+            is_trusted = layer.name in (self._checked or ()) and (path / DESCRIPTION).exists()
+            if not is_trusted and first_change(path):
                 with locked(self.root / "locks" / f"{layer.name}.install"):
                     if change := first_change(path):
                         self._install(layer, path, change, on_tick)
+            if self._checked is not None:
+                self._checked.add(layer.name)
             with suppress(OSError):
                 os.utime(path)
             yield path
+
+    @contextmanager
+    def checking_once(self) -> Iterator[None]:
+        """For many short probes that cannot write to the store. A check looks at every file."""
+        self._checked = set()
+        try:
+            yield
+        finally:
+            self._checked = None
 
     def evict(self, layer: StoredLayer) -> bool:
         """Remove a layer unless it is in use."""
