@@ -38,6 +38,8 @@ _ROLES = {
     *("out", "cpu", "cuda", "kernel", "impl", "template", "stub", "structured", "meta", "test"),
     *("forward", "backward", "self", "torch"),
 }
+# These are ops too, but only where a title writes them as code.
+_PLAIN_ENGLISH = re.compile(r"(?i)(?<![.`:])\b(add|all|any|copy|set|to|type|where)\b(?![(`])")
 _DERIVATIVES = re.compile(r"derivatives\.yaml|/Functions(Manual)?\.cpp")
 # Each has ops and tests of the same names as eager torch's, and is no part of an eager call.
 _SUBSYSTEM = re.compile(r"/(jit|quantized|distributed|onnx|api|lazy|deploy)/")
@@ -156,7 +158,7 @@ def _by_mentions(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
 
 
 def _by_title(candidate: _Candidate, clues: Clues) -> Iterator[Reason]:
-    words = re.findall(r"\w+", candidate.commit.title)
+    words = re.findall(r"\w+", _PLAIN_ENGLISH.sub("", candidate.commit.title))
     # "batch norm" names batch_norm.
     weight, op = _best_named(clues.ops, [*words, *map("_".join, pairwise(words))])
     if weight:

@@ -1,10 +1,12 @@
 """What the runs tell of a change in compiled code, for the ranking of commits."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
 
 from torchrepro.commits.ranking import Clues
+from torchrepro.errors import UnavailableError
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import Call
 from torchrepro.explain.differing_call import COMPILED, DifferingCall
@@ -22,19 +24,6 @@ _OPERATORS = {
     "mod": "remainder",
     "getitem": "index",
     "setitem": "index_put",
-}
-_REVERSIBLE = {
-    "add",
-    "sub",
-    "mul",
-    "matmul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
 }
 _IN_EVERY_SCRIPT = {"import", "torch", "print", "from", "functional", "tensor", "for"}
 
@@ -97,8 +86,8 @@ def _names_of(found: DifferingCall) -> list[str]:
     dispatched = (
         [found.op.removeprefix("aten::").strip("_")] if found.op and not found.bad.node else []
     )
-    if found.bad.name.endswith("__") and name[1:] in _REVERSIBLE:  # __rpow__ and __ipow__
-        name = name[1:]
+    if found.bad.name.endswith("__"):  # __rpow__ and __ipow__ are pow
+        name = re.sub("^[ri](?=add|sub|mul|matmul|.*div|mod|pow|and|x?or)", "", name)
     node = re.fullmatch(r"(\w+?)Backward\d*", found.bad.node)
     of_its_node = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", node[1]).lower()] if node else []
     return [_OPERATORS.get(name, name), *dispatched, *of_its_node]
@@ -115,8 +104,12 @@ def _common_calls(prober: Prober, side: Baseline) -> Counter[str]:
     def look_up() -> dict[str, int]:
         text = (INSIDE / "everyday_calls.py").read_text(encoding="utf-8")
         request = with_only(side.request.without_gpus(), "everyday_calls.py", text)
-        record = prober.run(recorded(request, focus=[*range(1, 200)])).record
-        calls = record.observation.calls if record else ()
+        # It is short, so it runs even when the search for the lines has spent the time.
+        result = prober.until(math.inf).run(recorded(request, focus=[*range(1, 200)]))
+        if not (calls := result.record.observation.calls if result.record else ()):
+            raise UnavailableError(
+                f"Everyday calls failed on {side.label}: {result.judgement.reason}"
+            )
         return Counter(
             key for key, _ in {(key, each.name) for each in calls for key in _reached(each)}
         )

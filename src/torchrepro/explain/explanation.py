@@ -91,8 +91,9 @@ def _name_commits(
         prober.progress.note(f"Ranking the {len(span.commits)} commits between them ...")
         compiled = ranked(span, clues_from(prober, sides, found.call))
         # Lines that hold one way only may just avoid the compiled code that changed.
-        both = {each.commit: each for each in [*found.suspects[:2], *compiled]}
-        found.suspects = [*both.values()][:MOST_SUSPECTS]
+        in_python = {each.commit: each for each in found.suspects[:2]}
+        others = (each for each in compiled if each.commit not in in_python)
+        found.suspects = [*in_python.values(), *others][:MOST_SUSPECTS]
 
 
 def _search_the_python(search: CommitSearch, found: Explanation) -> None:

@@ -78,6 +78,14 @@ def test_an_errors_words_lead_to_the_commit_that_adds_them_and_not_to_one_that_m
     assert ranked(span, Clues()) == []
 
 
+def test_an_op_that_is_a_common_word_is_named_only_as_code(made):
+    made.branch("main", "refs/tags/v1.1.0")
+    made.commit("Add a check to mean (#8)", source("c", "b", "c"))
+    last = made.commit("Promote types in torch.add (#9)", source("c", "b", "d"))
+    span = span_between(Repository(made.folder), ENDS[1], [last])
+    assert numbers(each.commit for each in ranked(span, Clues(ops={"add": 1}))) == [9]
+
+
 def test_the_revert_of_a_revert_is_the_change(made):
     made.branch("main", "refs/tags/v1.1.0")
     landed = made.commit("Sum again (#8)", source("d", "b", "b"))
