@@ -122,7 +122,7 @@ def _rest_of_the_answer(triage: Triage, *, in_markdown: bool = False) -> list[st
         citing += says.citing
     return [
         text(releases if is_said else f"{releases} {_newest(triage)}"),
-        " ".join(filter(None, cause)),
+        " ".join(dict.fromkeys(filter(None, cause))),
         *citing,
     ]
 
