@@ -58,15 +58,15 @@ class CommitSearch:
     lines: Lines
     checkout: Checkout | None = None
     _verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
+    _read: dict[tuple[str, ...], dict[Commit, list[FileDiff]]] = field(default_factory=dict)
     # Commits that only moved the code from other files, with the lines that they took from each.
     _moves: dict[Commit, dict[str, list[str]]] = field(default_factory=dict)
 
     @property
     def touching(self) -> list[Commit]:
         """Those that change the patch's lines, or the lines that those came from. Newest first."""
-        changed = (each[1:] for each in self.lines.patch.split("\n") if each[:1] in ("+", "-"))
         moved = (line for move in self._moves.values() for lines in move.values() for line in lines)
-        followed, found = _telling([*changed, *moved]), []
+        followed, found = self._lines_of_the_patch | _telling([*moved]), []
         for commit, diffs in self._diffs().items():
             for added, removed in (hunk for diff in diffs for hunk in diff.hunks):
                 if followed & _telling([*added, *removed]):
@@ -89,6 +89,11 @@ class CommitSearch:
                 return
 
     @property
+    def _lines_of_the_patch(self) -> set[str]:
+        lines = self.lines.patch.split("\n")
+        return _telling([each[1:] for each in lines if each[:1] in ("+", "-")])
+
+    @property
     def _paths(self) -> list[str]:
         """The patch's files, as the repository may name them, and those that its code came from."""
         package, parents = (self.checkout.package, PARENTS) if self.checkout else ("torch", [""])
@@ -97,9 +102,12 @@ class CommitSearch:
         return [*dict.fromkeys([*(parent + each for parent in parents for each in own), *earlier])]
 
     def _diffs(self) -> dict[Commit, list[FileDiff]]:
-        commits = self.span.commits
-        patches = self.span.repository.patches(commits, self._paths) if self._paths else {}
-        return {each: [*file_diffs(patches[each.hash])] for each in commits if each.hash in patches}
+        commits, paths = self.span.commits, tuple(self._paths)
+        if paths not in self._read:
+            patches = self.span.repository.patches(commits, paths) if paths else {}
+            changing = (each for each in commits if each.hash in patches)
+            self._read[paths] = {each: [*file_diffs(patches[each.hash])] for each in changing}
+        return self._read[paths]
 
     def _candidates(self) -> list[Commit]:
         """Only a whole package is sure to have been so, so only then can any commit be believed."""
@@ -185,7 +193,7 @@ class CommitSearch:
         added = _telling(
             [line for each in diffs if each.path in self._paths for line in each.added]
         )
-        added &= _telling([each[1:] for each in self.lines.patch.split("\n") if each[:1] in "+-"])
+        added &= self._lines_of_the_patch
         others = {each.path: each.removed for each in diffs if each.path not in self._paths}
         gone = {each.path: _telling(each.removed) - _telling(each.added) for each in diffs}
         statements = {each for each in added if not each.startswith(("import ", "from "))}
