@@ -108,11 +108,26 @@ def test_a_report_with_no_release_is_not_cleared(world):
 
 
 def test_pasted_output_is_matched_with_no_good_release(world):
-    world.by_release({"2.4.1": prints("tensor(7.5000)")})
+    world.by_release({"2.4.1": prints("tensor(7.5000)")}, otherwise=prints("tensor(2.)"))
     found = run_issue(
         world, "2.4.1", error=None, script=PLAIN.replace("(total)", "(total)  # tensor(7.5000)")
     )
     assert (found.verdict, found.symptom, found.good) == ("reproduced", "output", None)
+
+
+def test_a_paste_that_nothing_calls_wrong_and_every_release_prints_may_be_a_control(world):
+    world.by_release({}, otherwise=prints("tensor(7.5000)"))
+    script = PLAIN.replace("(total)", "(total)  # tensor(7.5000)")
+    found = run_issue(world, "2.4.1", error=None, script=script)
+    assert (found.verdict, found.doubt) == ("inconclusive", "unconfirmed")
+
+
+def test_a_difference_from_the_good_release_is_not_the_bug_if_the_report_pastes_another(world):
+    world.by_release({"2.4.1": prints("tensor(3.)")}, otherwise=prints("tensor(2.)"))
+    said = "It works on 2.3.1. I get this wrong sum:\n```\ntensor(9.)\n```"
+    found = run_issue(world, "2.4.1", said, error=None)
+    assert (found.verdict, found.doubt) == ("inconclusive", "unconfirmed")
+    assert "not the output which the report pastes" in found.reason
 
 
 def test_the_reports_good_release_is_compared_with(world):

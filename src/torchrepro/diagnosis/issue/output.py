@@ -92,9 +92,19 @@ class OutputOfRun:
             guess = ""
         elif not heaviest or all(each.excerpt.post for each in whole):
             guess = "is only mentioned in the report, and not called wrong"
+        elif not self._has_the_last_result(lines):
+            guess = "is not the script's last result"
         else:
-            guess = "is not the script's last result" * (not self._has_the_last_result(lines))
+            # A paste of a run that went well looks no different, unless another was expected.
+            is_unexpected = any(each.role == "right" and each.missing for each in self.overlaps)
+            guess = "" if is_unexpected else "is pasted in the report, and not called wrong"
         return Match(symptom, symptom.text, guess)
+
+    @property
+    def contradicts_the_report(self) -> bool:
+        """The report pastes an output as its author's, and the run printed another."""
+        pasted = [each for each in self.overlaps if each.weight and each.role != "right"]
+        return bool(pasted) and all(each.missing for each in pasted)
 
     def _has_the_last_result(self, lines: Sequence[Finding]) -> bool:
         """A paste that stops short of it may be an input, or all that came before a hang."""

@@ -119,8 +119,10 @@ class Trials:
         return self.made[-1]
 
     def match_in(self, candidate: Candidate, request: Request, record: Record) -> Match | None:
-        run = RunOfIssue(self.issue, candidate, request.script, record, self.case.tolerance)
-        return recognise(run, self.case.settings.symptom)
+        return recognise(self.run_of(candidate, request, record), self.case.settings.symptom)
+
+    def run_of(self, candidate: Candidate, request: Request, record: Record) -> RunOfIssue:
+        return RunOfIssue(self.issue, candidate, request.script, record, self.case.tolerance)
 
     def _remarking(self, trial: Trial, remark: str) -> Trial:
         self.made[-1] = replace(trial, found=trial.found.remarking(remark))

@@ -8,6 +8,7 @@ from torchrepro.diagnosis.comparison import by_comparing
 from torchrepro.diagnosis.diagnosis import Diagnosis, ReadingOfIssue
 from torchrepro.diagnosis.issue import gaps
 from torchrepro.diagnosis.issue.match import Match
+from torchrepro.diagnosis.issue.output import OutputOfRun
 from torchrepro.diagnosis.issue.search import search
 from torchrepro.diagnosis.issue.trials import Trial, Trials
 from torchrepro.errors import UsageError
@@ -181,7 +182,21 @@ def _compared(trials: Trials, trial: Trial) -> Trial:
             "which was taken as the one that works; say which is which with --torch and --good"
         )
         found = found.doubted(Doubt(DoubtKind.UNCONFIRMED, sentence))
+    elif found.verdict == "reproduced" and _is_another_output(trials, trial, found):
+        sentence = (
+            f"{found.judgement.reason}, but that is not the output which the report pastes; if "
+            f"this difference is the bug, add --good {good.title}"
+        )
+        found = found.doubted(Doubt(DoubtKind.UNCONFIRMED, sentence))
     return replace(trial, found=found, match=None)
+
+
+def _is_another_output(trials: Trials, trial: Trial, found: Diagnosis) -> bool:
+    """Releases differ in much, so only the user's --good makes any difference the bug."""
+    if trials.case.good or found.request.symptom.name != "output" or not found.record:
+        return False
+    run = trials.run_of(trial.candidate, trial.request, found.record)
+    return OutputOfRun(run, raised=()).contradicts_the_report
 
 
 def _good_stack(trials: Trials, trial: Trial) -> StackSpec | None:
