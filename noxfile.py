@@ -1,9 +1,13 @@
 """Each session passes on what follows `--`."""
 
 import hashlib
+import sys
 from pathlib import Path
 
 import nox
+
+sys.path.insert(0, str(Path(__file__).parent / "src"))  # nothing is installed yet
+from torchrepro.nox import add_lab_sessions
 
 nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -34,17 +38,7 @@ def build_digest() -> str:
     return hashlib.sha256(b"".join(bytes(path) + path.read_bytes() for path in files)).hexdigest()
 
 
-def add_lab_session(name: str) -> None:
-    def lab(session: nox.Session) -> None:
-        install(session)
-        session.run("torchrepro", "run", name, *session.posargs)
-
-    lab.__doc__ = f"Run the lab and write reports/{name}.md."
-    nox.session(name=f"lab-{name}", tags=["lab"])(lab)
-
-
-for manifest in sorted(ROOT.glob("labs/*/lab.toml")):
-    add_lab_session(manifest.parent.name)
+add_lab_sessions(install=install)
 
 
 @nox.session

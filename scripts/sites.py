@@ -1,4 +1,4 @@
-"""Build the manual and the reports as a site, with no extension turned on and no warning allowed.
+"""Build the manual and the reports as a site, with no warning allowed.
 
 python scripts/sites.py [mkdocs|sphinx] [--out FOLDER]
 """
@@ -56,6 +56,8 @@ def mkdocs(folder: Path, pages: list[str], out: Path) -> list[str | Path]:
     settings = folder.with_name("mkdocs.yml")
     settings.write_text(
         f"site_name: torchrepro\ndocs_dir: {folder.name}\ntheme:\n  name: material\n"
+        "  features: [content.code.copy]\n"
+        "markdown_extensions: [pymdownx.highlight, pymdownx.superfences]\n"
         f"validation:\n  anchors: warn\nnav:\n  - README.md\n{nav}"
     )
     return ["mkdocs", "build", "--strict", "-f", settings, "-d", out]
@@ -63,7 +65,10 @@ def mkdocs(folder: Path, pages: list[str], out: Path) -> list[str | Path]:
 
 def sphinx(folder: Path, pages: list[str], out: Path) -> list[str | Path]:
     # The manual links to its headings. The reports need no setting at all.
-    settings = 'project = "torchrepro"\nextensions = ["myst_parser"]\nmyst_heading_anchors = 3\n'
+    settings = (
+        'project = "torchrepro"\nextensions = ["myst_parser", "sphinx_copybutton"]\n'
+        "myst_heading_anchors = 3\n"
+    )
     (folder / "conf.py").write_text(settings)
     trees = (
         "\n".join(["```{toctree}", f":caption: {title}", ":maxdepth: 1", *chosen, "```"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from torchrepro.inside.supervisor import KEPT_BYTES
+from torchrepro.inside.streams import KEPT_BYTES
 from torchrepro.report.outputs import LEDGER
 from torchrepro.runners.container import LABEL
 

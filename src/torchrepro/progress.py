@@ -2,6 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from torchrepro.text import count_of
+
+
+@dataclass(frozen=True)
+class Status:
+    """Of one step of a long command. What is left is an estimate."""
+
+    step: str
+    done: int  # probes
+    left: int
+    seconds_left: float
+
+    def __str__(self) -> str:
+        done, seconds = count_of(self.done, "probe"), self.seconds_left
+        if not self.left:
+            return f"{self.step}: {done} done."
+        time = f"{max(seconds, 1):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+        return f"{self.step}: {done} done, about {self.left} more, about {time} left."
 
 
 class Progress:
@@ -16,6 +36,12 @@ class Progress:
 
     def note(self, message: str) -> None:
         """Something the user should read."""
+
+    def status(self, status: Status) -> None:
+        """After each probe of a long command."""
+
+    def output(self, text: str) -> None:
+        """Lines that a script has just printed, if `verbose` asks for them."""
 
     @contextmanager
     def task(self, title: str, size: int | None = None) -> Iterator[Callable[[int], None]]:
@@ -44,6 +70,13 @@ class _Calling(Progress):
     def note(self, message: str) -> None:
         self._listener(message)
 
+    def status(self, status: Status) -> None:
+        self._listener(str(status))
+
+    def output(self, text: str) -> None:
+        for line in text.splitlines():
+            self._listener(line)
+
     @contextmanager
     def task(self, title: str, size: int | None = None) -> Iterator[Callable[[int], None]]:
         self._listener(title)
@@ -56,6 +89,12 @@ class _Named(Progress):
 
     def note(self, message: str) -> None:
         self._progress.note(f"{self._name}: {message}")
+
+    def status(self, status: Status) -> None:
+        self._progress.status(replace(status, step=f"{self._name}: {status.step}"))
+
+    def output(self, text: str) -> None:
+        self._progress.output("".join(f"{self._name}: {line}\n" for line in text.splitlines()))
 
     @contextmanager
     def task(self, title: str, size: int | None = None) -> Iterator[Callable[[int], None]]:

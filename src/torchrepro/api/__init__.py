@@ -9,6 +9,8 @@ Nothing here prints or exits. Bad input raises UsageError, and progress goes to 
 from torchrepro.api._bisect import bisect
 from torchrepro.api._check import check
 from torchrepro.api._explain import explain
+from torchrepro.api._matrix import matrix
+from torchrepro.api._plan import plan
 from torchrepro.api._results import (
     BisectResult,
     Call,
@@ -16,16 +18,23 @@ from torchrepro.api._results import (
     CheckResult,
     Commit,
     CrashSite,
+    Download,
     Edge,
     ExperimentResult,
     ExplainResult,
     LabResult,
+    MatrixResult,
+    Parting,
+    Plan,
+    PrintedSeries,
     ProbedVersion,
+    RaisedError,
     RelatedCommit,
     Return,
     RunResult,
     ShrinkResult,
     Suspect,
+    TestChange,
     TriageResult,
     TriageSummary,
 )
@@ -33,7 +42,7 @@ from torchrepro.api._run import run
 from torchrepro.api._shrink import shrink
 from torchrepro.api._triage import triage
 from torchrepro.errors import TorchreproError, UsageError
-from torchrepro.progress import Progress
+from torchrepro.progress import Progress, Status
 
 __all__ = [
     "BisectResult",
@@ -42,17 +51,25 @@ __all__ = [
     "CheckedLab",
     "Commit",
     "CrashSite",
+    "Download",
     "Edge",
     "ExperimentResult",
     "ExplainResult",
     "LabResult",
+    "MatrixResult",
+    "Parting",
+    "Plan",
+    "PrintedSeries",
     "ProbedVersion",
     "Progress",
+    "RaisedError",
     "RelatedCommit",
     "Return",
     "RunResult",
     "ShrinkResult",
+    "Status",
     "Suspect",
+    "TestChange",
     "TorchreproError",
     "TriageResult",
     "TriageSummary",
@@ -60,6 +77,8 @@ __all__ = [
     "bisect",
     "check",
     "explain",
+    "matrix",
+    "plan",
     "run",
     "shrink",
     "triage",

@@ -33,12 +33,12 @@ from torchrepro.report.history_sentences import Sentences
 from torchrepro.report.markdown import plain
 from torchrepro.search.edges import Search, flake_rate
 from torchrepro.settings.case import Case
-from torchrepro.settings.options import BisectOptions, Where
+from torchrepro.settings.options import BisectOptions, Places
 from torchrepro.stacks.axes import Axis, Point
 
 
 def bisect(
-    target: Where,
+    target: Places = (),
     args: Sequence[str] = (),
     *,
     progress: Listener = None,

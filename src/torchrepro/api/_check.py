@@ -21,15 +21,22 @@ from torchrepro.report.markdown import render
 from torchrepro.report.outputs import Outputs
 from torchrepro.resources import LABS
 from torchrepro.settings.flags import from_flags
-from torchrepro.settings.options import CheckOptions, Where, listed
-from torchrepro.text import count_of
+from torchrepro.settings.options import CheckOptions, Places, listed
+from torchrepro.text import count_of, one_line
 from torchrepro.verdicts.doubts import doubt_from
+from torchrepro.verdicts.judge import Verdict
 
 _PAGE_MARKS = ("# Known bugs on torch ", "\n| Bug | Is it there? |\n")
+# An undecided bug is no skipped test: a build must not go green on it.
+_TAGS: dict[Verdict, junit.Tag] = {
+    "reproduced": "failure",
+    "inconclusive": "error",
+    "absent": "system-out",
+}
 
 
 def check(
-    labs: Where | Sequence[Where] = (),
+    labs: Places = (),
     *,
     progress: Listener = None,
     **options: Unpack[CheckOptions],
@@ -38,25 +45,11 @@ def check(
     check_keywords(CheckOptions, options)
     outputs = Outputs(out_folder(options.get("out")), "check", "check", marks=_PAGE_MARKS)
     xml = options.get("junit")
-    if xml is not None and Path(xml).is_dir():
-        raise UsageError(f"--junit is the folder {xml or '.'}. Give it a file's name.")
-    # Whatever goes wrong, an earlier result must not pass for this run's.
-    outputs.remove(".md")
-    if xml:
-        Path(xml).unlink(missing_ok=True)
-    flags, listener = from_flags(options), progress_for(progress)
-    if flags.stack is None:
-        raise UsageError("Say what to check on: --torch V, --wheel FILE or --image REF.")
-    works = [
-        Work(
-            lab.case(lab.experiments[0], flags),
-            lab,
-            flags,
-            CommandLine(),
-            listener.about(lab.name),
-        )
-        for lab in _labs_named(listed(labs) or _default_labs())
-    ]
+    junit.clear(xml)
+    outputs.remove(".md")  # whatever goes wrong, an earlier one must not pass for this run's
+    works = open_labs(labs, options, progress)
+    flags = works[0].flags
+    assert flags.stack
     checked = together(works, _checked, flags.jobs)
     counts = Counter(each.verdict for each in checked)
     reason = (
@@ -65,13 +58,17 @@ def check(
     )
     torch = flags.stack.title
     report = outputs.write(".md", render("check.md.j2", torch=torch, reason=reason, labs=checked))
-    lines = {each.name: (each.verdict, _line(each)) for each in checked}
+    lines = [*map(_line, checked)]
     if xml:
-        write_atomically(Path(xml), junit.suite(f"torch {torch}", lines))
+        cases = [
+            junit.Case("torchrepro", lab.name, _TAGS[lab.verdict], line, one_line(line, 2000))
+            for lab, line in zip(checked, lines, strict=True)
+        ]
+        write_atomically(Path(xml), junit.suites({f"torch {torch}": cases}))
     undecided = UnavailableError.exit_code if counts["inconclusive"] else 0
     return CheckResult(
         reason=reason,
-        summary="\n".join([*(line for _, line in lines.values()), reason, f"Report: {report}"]),
+        summary="\n".join([*lines, reason, f"Report: {report}"]),
         exit_code=1 if counts["reproduced"] else undecided,
         runner=next((each.runner for each in checked if each.runner), None),
         report=report,
@@ -79,6 +76,19 @@ def check(
         torch=torch,
         labs=tuple(checked),
     )
+
+
+def open_labs(labs: Places, options: CheckOptions, progress: Listener) -> list[Work]:
+    check_keywords(CheckOptions, options)
+    flags, listener = from_flags(options), progress_for(progress)
+    if flags.stack is None:
+        raise UsageError("Say what to check on: --torch V, --wheel FILE or --image REF.")
+    return [
+        Work(
+            lab.case(lab.experiments[0], flags), lab, flags, CommandLine(), listener.about(lab.name)
+        )
+        for lab in _labs_named(listed(labs) or _default_labs())
+    ]
 
 
 def _default_labs() -> list[str]:

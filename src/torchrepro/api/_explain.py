@@ -37,13 +37,13 @@ from torchrepro.report.commit_sentences import CommitSentences
 from torchrepro.report.history_sentences import change_in_words
 from torchrepro.report.outputs import Outputs
 from torchrepro.settings.case import Case
-from torchrepro.settings.options import ExplainOptions, Where
+from torchrepro.settings.options import ExplainOptions, Places
 from torchrepro.stacks.axes import Axis
 from torchrepro.verdicts.doubts import NoVerdictError
 
 
 def explain(
-    target: Where,
+    target: Places = (),
     args: Sequence[str] = (),
     *,
     progress: Listener = None,

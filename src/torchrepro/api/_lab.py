@@ -46,7 +46,8 @@ def run_lab(work: Work) -> LabResult:
     if not LabReport(lab, prober.evidence.records()).agrees_with(findings):
         of_this_run = LabReport(lab, [], findings, str(work.command))
         report = outputs.write(".md", of_this_run.markdown(with_picture=False))
-    return replace(_result(work, findings, report, is_measured), runner=prober.runner.name)
+    result = _result(work, findings, report, is_measured)
+    return replace(result, runner=prober.runner.name, evidence=prober.evidence.path)
 
 
 def _result(work: Work, findings: list[Finding], report: Path, is_measured: bool) -> LabResult:

@@ -8,7 +8,7 @@ from typing import Any
 from torchrepro.evidence.secrets import is_secret
 from torchrepro.issues.issue import is_issue, is_url
 from torchrepro.report.command_line import CommandLine, Option
-from torchrepro.reproducers.kinds import file_of
+from torchrepro.reproducers.kinds import PIPED, STDIN, file_of
 from torchrepro.reproducers.requirements import Requirements
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import Where, declared, flag_name, listed
@@ -17,13 +17,24 @@ _NAME_A_PATH = ("include", "mount", "wheel", "wheels", "requirements", "good", "
 
 
 def as_command(
-    command: str, kind: type, target: Where, options: Mapping[str, Any], case: Case, is_a_lab: bool
+    command: str,
+    kind: type,
+    target: Where,
+    options: Mapping[str, Any],
+    case: Case,
+    is_a_lab: bool,
+    others: Sequence[str] = (),
 ) -> CommandLine:
     """Its reader stands in the current folder, or beside a script that was named in full."""
     file = Path() if is_url(target) else file_of(target)
-    base = file.parent if file.is_absolute() else Path.cwd()
-    shown = str(target).replace(str(file), file.name, 1) if file.is_absolute() else str(target)
     script, files, given = case.request.script, dict[str, str](), list[Option]()
+    base, shown = Path.cwd(), PIPED if target == STDIN else str(target)
+    if file.is_absolute():
+        base = script.origins[0] if script.targets else file.parent
+        shown = shown.replace(
+            str(file), os.path.relpath(file.resolve(), base) if script.targets else file.name, 1
+        )
+    more = script.targets[1:] if file.is_absolute() else tuple(_from(base, each) for each in others)
     if file.suffix.lower() == ".ipynb":  # a page shows it as a script
         shown = str(Path(shown).with_suffix(".py"))
     if installs := script.installs.as_text():
@@ -49,7 +60,8 @@ def as_command(
             given.append((spelled, each))
     args = _args_from(base, case.settings.args or ()) if not is_a_lab else ()
     needs_a_report = is_issue(target) and not is_url(target)
-    return CommandLine(command, shown, tuple(given), args, files, needs_a_report)
+    shown = "" if options.get("module") else shown
+    return CommandLine(command, shown, tuple(given), args, files, needs_a_report, more)
 
 
 def _args_from(base: Path, args: Sequence[str]) -> tuple[str, ...]:

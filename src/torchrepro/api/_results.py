@@ -11,7 +11,9 @@ from torchrepro.commits.relatives import Relation
 from torchrepro.errors import TorchreproError, UnavailableError
 from torchrepro.evidence.records import GpuMode, Record, RunnerName
 from torchrepro.labs.findings import Status
+from torchrepro.matrix.training import Cause
 from torchrepro.report import crashes
+from torchrepro.verdicts import outcomes
 from torchrepro.verdicts.doubts import Doubt, DoubtKind, doubt_from
 from torchrepro.verdicts.judge import Verdict
 
@@ -40,6 +42,13 @@ class CrashSite:
     frames: tuple[str, ...]  # native ones, innermost first
 
 
+@dataclass(frozen=True)
+class RaisedError:
+    type: str
+    message: str
+    traceback: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult(Answer):
     verdict: Verdict
@@ -53,6 +62,11 @@ class RunResult(Answer):
     runs: int = 0
     reproduced: int = 0  # of those runs
     crash: CrashSite | None = None
+    stdout: str = ""
+    stderr: str = ""
+    exception: RaisedError | None = None  # that the script failed with
+    evidence: Path | None = None  # the file that holds its records
+    kept: tuple[Path, ...] = ()  # the files that it wrote, where `keep` asked for them
     # Only for a bug report.
     understood: Mapping[str, str] = field(default_factory=dict)
     question: str | None = None  # to its author, which would settle an inconclusive one
@@ -224,6 +238,64 @@ class CheckedLab:
 class CheckResult(Answer):
     torch: str
     labs: tuple[CheckedLab, ...]
+
+
+@dataclass(frozen=True)
+class TestChange:
+    """A test that passes on one release, and fails on the next that could run it."""
+
+    __test__ = False  # for pytest
+
+    test: str
+    after: str
+    by: str
+    component: str | None  # "torch", "python" or a package; None when no control could tell
+    line: str | None  # the project's own, as file.py:12
+
+
+@dataclass(frozen=True)
+class PrintedSeries:
+    name: str
+    line: str
+    steps: tuple[float, ...]
+    values: Mapping[str, tuple[float | None, ...]]  # by release; None for nan and inf
+    with_equal_draws: Mapping[str, tuple[float | None, ...]]
+
+
+@dataclass(frozen=True)
+class Parting:
+    """Where the printed numbers of two releases first differ."""
+
+    after: str
+    by: str
+    series: str
+    line: str
+    step: float
+    cause: Cause
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixResult(Answer):
+    releases: tuple[str, ...] = ()
+    gpu: GpuMode | None = None
+    tests: Mapping[str, Mapping[str, outcomes.Status]] = field(default_factory=dict)  # by release
+    changes: tuple[TestChange, ...] = ()
+    flaky: tuple[str, ...] = ()  # they seemed to change, and a repeat gave another outcome
+    series: tuple[PrintedSeries, ...] = ()
+    partings: tuple[Parting, ...] = ()
+    plot: Path | None = None
+
+
+@dataclass(frozen=True)
+class Download:
+    what: str
+    bytes: int | None  # on disk; None until an index has been asked
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Answer):
+    downloads: tuple[Download, ...] = ()
+    runs: tuple[str, ...] = ()
 
 
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)

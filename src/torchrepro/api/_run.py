@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 from torchrepro.api._issue_reading import with_the_reading
@@ -12,24 +13,28 @@ from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
+from torchrepro.evidence.records import Record
 from torchrepro.progress import Listener
-from torchrepro.report import crashes, symptom_report
+from torchrepro.report import crashes, kept_files, output_tail, symptom_report
 from torchrepro.report.page import page_of_a_run
+from torchrepro.reproducers.tests import is_run_by_pytest
 from torchrepro.settings.case import Case
-from torchrepro.settings.options import RunOptions, Where
+from torchrepro.settings.options import Places, RunOptions
 from torchrepro.verdicts.doubts import doubt_from
 from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.values import event
 
+_MOST_NAMED = 8
+
 
 def run(
-    target: Where,
+    target: Places = (),
     args: Sequence[str] = (),
     *,
     progress: Listener = None,
     **options: Unpack[RunOptions],
 ) -> RunResult:
-    """Run a script, or a lab with its experiments, and write the report.
+    """Run a script, tests, or a lab with its experiments, and write the report.
 
     A lab gives a LabResult. What cannot be run is inconclusive, with the reason.
     """
@@ -38,7 +43,7 @@ def run(
     except UnavailableError as error:  # as when a bug report cannot be fetched
         unknown = {"torch": "", "gpu": None, "gpus": 0, "symptom": None}
         return unanswered(RunResult, error, "inconclusive: ", verdict="inconclusive", **unknown)
-    _check_flags(work)
+    check_flags(work)
     try:
         return work.answer(
             run_lab if work.lab else _run, lambda result: result.verdict == "reproduced"
@@ -50,7 +55,7 @@ def run(
         return LabResult(**vars(nothing)) if work.lab else nothing
 
 
-def _check_flags(work: Work) -> None:
+def check_flags(work: Work) -> None:
     settings = work.case.settings
     if (settings.first or settings.last) and not settings.timeline:
         raise UsageError("--from and --to go with --timeline. To search a range, use `bisect`.")
@@ -60,6 +65,12 @@ def _check_flags(work: Work) -> None:
         raise UsageError("--only and --timeline are for labs. For a script, use `bisect --all`.")
     if work.lab and settings.repeat:
         raise UsageError("--repeat is for scripts. For a lab's script, use `bisect --repeat`.")
+    if work.lab and settings.keep:
+        raise UsageError("--keep is for scripts. Run the lab's script by its path.")
+    if file := settings.keep and next(
+        filter(Path.is_file, [settings.keep, *settings.keep.parents]), None
+    ):
+        raise UsageError(f"{file} is a file. Give --keep a folder.")
     if settings.timeline and settings.is_set_by_user("stack"):
         raise UsageError("--timeline chooses the releases. Narrow it with --from and --to.")
 
@@ -79,8 +90,34 @@ def _with_its_page(work: Work, found: Diagnosis) -> RunResult:
     if plot := symptom_report.plot(found.request, found.samples):
         picture = outputs.write(f"{ending}.svg", plot).name
     report = outputs.write(f"{ending}.md", page_of_a_run(found, work.command, picture))
-    summary = work.summary([result.summary], *lines, f"Report: {report}")
-    return replace(result, summary=summary, report=report)
+    kept, evidence, is_live = _keep(work, found.record), work.prober.evidence, work.prober.verbose
+    if is_live and found.reused:
+        work.progress.output(found.record.observation.output)
+    tail = [] if case.issue else output_tail.in_the_terminal(found.record, with_output=not is_live)
+    if case.settings.keep:
+        names = [
+            *map(str, kept[:_MOST_NAMED]),
+            *[f"{len(kept) - _MOST_NAMED} more"] * bool(kept[_MOST_NAMED:]),
+        ]
+        lines.append(f"Kept: {', '.join(names)}" if kept else "It wrote no file to keep.")
+    summary = work.summary([result.summary], *tail, *lines, f"Report: {report}")
+    return replace(
+        result,
+        summary=summary,
+        report=report,
+        evidence=evidence.path if evidence else None,
+        kept=tuple(kept),
+    )
+
+
+def _keep(work: Work, record: Record) -> list[Path]:
+    """The files of the run that the answer quotes."""
+    written, folder = work.prober.keep_in, work.case.settings.keep
+    if not (written and folder):
+        return []
+    return kept_files.hand_over(
+        written / record.setup.key, folder, work.folder() / kept_files.LEDGER
+    )
 
 
 def _hints(case: Case, found: Diagnosis) -> Iterator[str]:
@@ -91,6 +128,12 @@ def _hints(case: Case, found: Diagnosis) -> Iterator[str]:
         yield "The values that the script read came from CPU kernels."
     if not found.record or found.has_a_symptom or found.was_compared or case.issue:
         return
+    if (
+        case.request.script.targets
+        and is_run_by_pytest(case.request.script)
+        and found.verdict != "absent"
+    ):
+        yield "For each test's outcome, with skips taken as normal, use `torchrepro matrix`."
     if found.record.observation.was_kept_waiting:
         return
     if found.record.observation.timed_out_after is not None:

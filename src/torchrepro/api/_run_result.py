@@ -1,8 +1,10 @@
 """A diagnosis as the result of `run`, for a script and for a lab."""
 
-from torchrepro.api._results import RunResult, crash_site, kind_of
+from torchrepro.api._results import RaisedError, RunResult, crash_site, kind_of
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError
+from torchrepro.evidence import failures
+from torchrepro.evidence.records import Observation
 from torchrepro.report import setups
 from torchrepro.settings.case import Case
 
@@ -30,9 +32,18 @@ def run_result(case: Case, found: Diagnosis) -> RunResult:
         facts=record.observation.facts if record else {},
         reused=found.reused,
         crash=crash_site(record),
+        stdout=record.observation.standard_output if record else "",
+        stderr=record.observation.stderr if record else "",
+        exception=_exception(record.observation) if record else None,
         runs=sum(each.record is not None for each in found.runs),
         reproduced=sum(each.judgement.verdict == "reproduced" for each in found.runs),
     )
+
+
+def _exception(seen: Observation) -> RaisedError | None:
+    """A worker's or a test's own, and not its launcher's."""
+    error = failures.failure(seen) if seen.exit_code != 0 else None
+    return RaisedError(error.type, error.message, error.traceback) if error and error.type else None
 
 
 def how_measured(found: Diagnosis) -> list[str]:

@@ -11,7 +11,7 @@ from torchrepro.errors import UnavailableError
 from torchrepro.probing.prober import Result
 from torchrepro.progress import Listener
 from torchrepro.report import setups
-from torchrepro.settings.options import ShrinkOptions, Where
+from torchrepro.settings.options import Places, ShrinkOptions
 from torchrepro.shrinking import shrinker
 from torchrepro.shrinking.criterion import Criterion
 from torchrepro.shrinking.good_release import stored_good_release
@@ -23,7 +23,7 @@ SHRUNK = "-shrunk.py"
 
 
 def shrink(
-    target: Where,
+    target: Places,
     args: Sequence[str] = (),
     *,
     progress: Listener = None,

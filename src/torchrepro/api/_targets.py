@@ -1,6 +1,7 @@
 """From what a command was pointed at, a script, a lab or a bug report, to its case."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,24 @@ from torchrepro.issues.reproducer import read_bug_report, reproducer_of
 from torchrepro.labs.lab import REPORTED, Lab, find_lab
 from torchrepro.progress import Progress
 from torchrepro.report import understood
-from torchrepro.reproducers.kinds import file_of, load_reproducer
+from torchrepro.reproducers.bundle import SOURCE_LIMIT
+from torchrepro.reproducers.kinds import (
+    PIPED,
+    STDIN,
+    file_of,
+    is_a_suite,
+    load_piped,
+    load_reproducer,
+    load_tests,
+)
+from torchrepro.reproducers.module import load_module, module_file
+from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.surroundings import torch_variables_left_behind
 from torchrepro.settings.case import Case, case_of, invocation_of, require_gpu_count
 from torchrepro.settings.from_issue import from_issue
 from torchrepro.settings.inferred import inferred_in_words
 from torchrepro.settings.listed import read_requirements
-from torchrepro.settings.options import Where
+from torchrepro.settings.options import Places, Where, listed
 from torchrepro.settings.parsing import taken_as_pypis
 from torchrepro.settings.settings import Layers, Settings
 
@@ -29,12 +41,37 @@ def refuse_to_leave_the_container(flags: Settings) -> None:
         )
 
 
-def case_for(target: Where | Issue, flags: Settings, progress: Progress) -> tuple[Case, Lab | None]:
+def targets_and_arguments(
+    given: Places, args: Sequence[str], module: str | None, progress: Progress
+) -> tuple[list[str], Sequence[str]]:
+    """Only tests can be run together. Whatever follows a script is its argument, as for Python."""
+    targets = listed(given)
+    if module and targets:
+        raise UsageError(
+            f"--module takes the place of {targets[0]}. Give its arguments after `--`."
+        )
+    if module:
+        return [str(module_file(module, Path.cwd()))], args
+    if not targets or not targets[0]:
+        raise UsageError("Say what to run: a script, tests, a folder, a lab, - or --module NAME.")
+    if not targets[1:] or is_a_suite([*map(Path, targets)]):
+        return targets, args
+    if scripts := [each for each in targets[1:] if each.endswith(".py")]:
+        progress.note(
+            f"{targets[0]} holds no tests, so {scripts[0]} is given to it as an argument."
+        )
+    return targets[:1], [*targets[1:], *args]
+
+
+def case_for(
+    target: Where | Issue, flags: Settings, progress: Progress, others: Sequence[str] = ()
+) -> tuple[Case, Lab | None]:
+    """The `others` are more tests."""
     is_a_report = isinstance(target, Issue) or is_issue(target)
     if not is_a_report and (flags.script or flags.date):
         flag = "--script" if flags.script else "--date"
         raise UsageError(f"{flag} goes with a bug report: a .md or .json file, or a URL. Drop it.")
-    lab = None if is_a_report else find_lab(str(target))
+    lab = None if is_a_report or target == STDIN else find_lab(str(target))
     if lab:
         if flags.args:
             raise UsageError("A lab takes no arguments for its script. Set `args` in lab.toml.")
@@ -42,7 +79,7 @@ def case_for(target: Where | Issue, flags: Settings, progress: Progress) -> tupl
     elif flags.variant:
         raise UsageError("--variant is for labs. Drop it.")
     else:
-        case = _of_a_users_code(target, flags, progress)
+        case = _of_a_users_code(target, others, flags, progress)
         require_gpu_count(case.settings)
     if not flags.searching:  # a search finds its sides on its axis
         case.check(sides_must_differ=lab is None)
@@ -52,12 +89,13 @@ def case_for(target: Where | Issue, flags: Settings, progress: Progress) -> tupl
     return replace(case, settings=replace(case.settings, cautions=cautions)), lab
 
 
-def _of_a_users_code(target: Where | Issue, flags: Settings, progress: Progress) -> Case:
+def _of_a_users_code(
+    target: Where | Issue, others: Sequence[str], flags: Settings, progress: Progress
+) -> Case:
     invocation = replace(invocation_of(flags), cwd=Path.cwd())
     if not isinstance(target, Issue) and not is_issue(target):
-        script = load_reproducer(Path(target), invocation)
-        listed = read_requirements(flags, script.installs)
-        return case_of(file_of(target).stem, script, {"flags": flags}, listed)
+        name, script = _loaded([target, *others], flags, replace(invocation, with_its_project=True))
+        return case_of(name, script, {"flags": flags}, read_requirements(flags, script.installs))
     refuse_to_leave_the_container(flags)
     if not isinstance(target, Issue):
         target = read_bug_report(target, progress, flags.script, flags.date)
@@ -68,6 +106,21 @@ def _of_a_users_code(target: Where | Issue, flags: Settings, progress: Progress)
         layers: Layers = {"issue": from_issue(target, candidate, script, flags), "flags": flags}
         cases.append(case_of(target.name, script, layers, read_requirements(flags)))
     return replace(cases[0], issue=target, requests=tuple(each.request for each in cases))
+
+
+def _loaded(
+    targets: Sequence[Where], flags: Settings, invocation: Invocation
+) -> tuple[str, Reproducer]:
+    """With the name of the files that are written about it."""
+    paths, first = [*map(Path, targets)], file_of(targets[0])
+    if flags.module:
+        return flags.module, load_module(flags.module, invocation)
+    if targets[0] == STDIN:
+        return Path(PIPED).stem, load_piped(sys.stdin.buffer.read(SOURCE_LIMIT + 1), invocation)
+    if is_a_suite(paths):
+        name = first.resolve().name if first.is_dir() else first.stem
+        return name + f"-and-{len(paths) - 1}-more" * bool(paths[1:]), load_tests(paths, invocation)
+    return first.stem, load_reproducer(paths[0], invocation)
 
 
 def _surprises(case: Case, lab: Lab | None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from torchrepro.api._keywords import check_keywords
 from torchrepro.api._repeating import as_command
 from torchrepro.api._results import AnyAnswer
-from torchrepro.api._targets import case_for
+from torchrepro.api._targets import case_for, targets_and_arguments
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.storage import SUFFIX, Evidence
 from torchrepro.explain.upstream import Upstream
@@ -26,7 +26,7 @@ from torchrepro.settings.case import Case
 from torchrepro.settings.execution import open_executor
 from torchrepro.settings.flags import from_flags
 from torchrepro.settings.inferred import inferred_in_words
-from torchrepro.settings.options import Where
+from torchrepro.settings.options import Places, Where
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks.store import Store
 from torchrepro.verdicts.doubts import DUE_TO_THE_GPU_MODE, DoubtKind, NoVerdictError
@@ -73,7 +73,7 @@ class Work:
         stem = self.command.target.partition("::")[0].removesuffix("py")  # a notebook's too
         typed = f"```sh\ntorchrepro {self.command.command} {stem}"
         marks = ("\n## What it ran on\n", "\n## Repeat it\n", typed)
-        test = str(self.target).partition("::")[2]
+        test = " ".join([str(self.target).partition("::")[2], *self.command.more_targets])
         return Outputs(folder or self.folder(), self.case.name, source, test, marks)
 
     def open_prober(self, name: str, folder: Path) -> Prober:
@@ -81,7 +81,11 @@ class Work:
         runner, executor = open_executor(settings, store, self.closing, trusted=self._is_trusted)
         evidence = Evidence(folder / f"{name}{SUFFIX}", self.progress)
         timeout = settings.timeout or DEFAULT_TIMEOUT
-        return Prober(store, runner, evidence, timeout, bool(settings.fresh), executor)
+        keep_in = self.closing.enter_context(store.scratch()) if settings.keep else None
+        fresh = bool(settings.fresh or keep_in)  # evidence holds no files
+        return Prober(
+            store, runner, evidence, timeout, fresh, executor, bool(settings.verbose), keep_in
+        )
 
     @cached_property
     def prober(self) -> Prober:
@@ -142,18 +146,21 @@ class Work:
 def open_work(
     command: str,
     declared: type,
-    target: Where,
+    given: Places,
     args: Sequence[str],
     options: Mapping[str, Any],
     progress: Listener,
     *,
     searching: bool = False,
+    as_settings: Mapping[str, Any] = {},
 ) -> Work:
-    """Raises UsageError for bad input, and runs nothing."""
+    """Raises UsageError for bad input, and runs nothing. `as_settings` replaces some options."""
     check_keywords(declared, options)
-    flags, listener = from_flags(options, args, searching=searching), progress_for(progress)
-    case, lab = case_for(target, flags, listener)
-    typed = as_command(command, declared, target, options, case, is_a_lab=bool(lab))
+    listener = progress_for(progress)
+    (target, *others), args = targets_and_arguments(given, args, options.get("module"), listener)
+    flags = from_flags({**options, **as_settings}, args, searching=searching)
+    case, lab = case_for(target, flags, listener, others)
+    typed = as_command(command, declared, target, options, case, is_a_lab=bool(lab), others=others)
     return Work(case, lab, flags, typed, listener, target)
 
 

@@ -1,26 +1,33 @@
 """The commands and their flags. Each imports its work only when run, to keep --help quick."""
 
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from torchrepro import __version__
 from torchrepro.cli import completion
-from torchrepro.cli.flags import Json, Paste, ScriptArgs, Target, with_options
+from torchrepro.cli.command import ARGUMENTS, Command
+from torchrepro.cli.flags import DryRun, Json, Paste, ScriptArgs, Targets, with_options
 from torchrepro.cli.printing import answer, printer
 from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.settings.options import (
     BisectOptions,
     CheckOptions,
     ExplainOptions,
+    MatrixOptions,
     NewOptions,
     RunOptions,
     ShrinkOptions,
     StackOptions,
     TriageOptions,
 )
+
+if TYPE_CHECKING:
+    from torchrepro.api._results import Answer
 
 app = typer.Typer(
     help="Reproduce, bisect and explain PyTorch bugs on pinned historical stacks.",
@@ -47,42 +54,68 @@ def _before_any_command(
     pass
 
 
+def _call(
+    name: str, targets: str | list[str], args: list[str], options: dict[str, Any], dry_run: bool
+) -> "Answer":
+    from torchrepro import api
+
+    with closing(TerminalProgress()) as progress:
+        work = partial(api.plan, name) if dry_run else getattr(api, name)
+        result: Answer = work(targets, *([args] if args else []), progress=progress, **options)
+    return result
+
+
+def _targets_and_args(
+    context: typer.Context, words: list[str] | None, options: dict[str, Any]
+) -> tuple[list[str], list[str]]:
+    """What follows `--` is the script's, unless nothing else names what to run."""
+    words = words or []
+    count = len(words) - context.meta[ARGUMENTS] or int("module" not in options)
+    return words[:count], words[count:]
+
+
 def _add_command_on_a_script(name: str, declared: type, does: str) -> None:
     def command(
         options: dict[str, Any],
-        target: Target,
-        args: ScriptArgs = None,
+        context: typer.Context,
+        words: Targets = None,
         json: Json = False,
         paste: Paste = False,
+        dry_run: DryRun = False,
     ) -> None:
-        from torchrepro import api
-
         show = printer(json, paste)
-        show(getattr(api, name)(target, args or [], progress=TerminalProgress(), **options))
+        show(_call(name, *_targets_and_args(context, words, options), options, dry_run))
 
     command.__annotations__["options"] = declared
-    app.command(name, help=does)(with_options(command))
+    app.command(name, cls=Command, help=does)(with_options(command))
 
 
-_add_command_on_a_script("run", RunOptions, "Run a lab with its experiments, or a script once.")
+_add_command_on_a_script("run", RunOptions, "Run a script, a project's tests, or a lab.")
+_add_command_on_a_script(
+    "matrix", MatrixOptions, "Run tests or a training on several releases, and say what changes."
+)
 _add_command_on_a_script("bisect", BisectOptions, "Find when a bug appeared and when it was fixed.")
 _add_command_on_a_script(
-    "explain", ExplainOptions, "Find the Python lines between two releases that cause or fix a bug."
+    "explain",
+    ExplainOptions,
+    "Find the lines and the commit between two releases that cause or fix a bug.",
 )
 
 
-@app.command()
+@app.command(cls=Command)
 @with_options
 def shrink(
-    options: ShrinkOptions, target: Target, args: ScriptArgs = None, json: Json = False
+    options: ShrinkOptions,
+    context: typer.Context,
+    words: Targets = None,
+    json: Json = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Cut a script down to what its bug needs."""
-    from torchrepro import api
-
-    answer(api.shrink(target, args or [], progress=TerminalProgress(), **options), json)
+    answer(_call("shrink", *_targets_and_args(context, words, {}), {**options}, dry_run), json)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_options
 def triage(
     options: TriageOptions,
@@ -91,15 +124,14 @@ def triage(
     ],
     json: Json = False,
     paste: Paste = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Answer bug reports, each with a comment to paste."""
-    from torchrepro import api
-
     show = printer(json, paste)
-    show(api.triage(reports if reports[1:] else reports[0], progress=TerminalProgress(), **options))
+    show(_call("triage", reports if reports[1:] else reports[0], [], {**options}, dry_run))
 
 
-@app.command()
+@app.command(cls=Command)
 @with_options
 def check(
     options: CheckOptions,
@@ -111,15 +143,14 @@ def check(
     ] = None,
     json: Json = False,
     paste: Paste = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Say whether the labs' bugs are there on one release."""
-    from torchrepro import api
-
     show = printer(json, paste)
-    show(api.check(labs or [], progress=TerminalProgress(), **options))
+    show(_call("check", labs or [], [], {**options}, dry_run))
 
 
-@app.command()
+@app.command(cls=Command)
 @with_options
 def new(
     options: NewOptions,
@@ -135,7 +166,7 @@ def new(
     print(new_lab(name, source, args or [], options, TerminalProgress()))
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_(json: Json = False) -> None:
     """Show the labs, the named stacks and the torch releases."""
     from torchrepro.cli import listing
@@ -143,13 +174,19 @@ def list_(json: Json = False) -> None:
     listing.show_catalogue(json)
 
 
-@app.command()
+@app.command(cls=Command)
 def report(
     labs: Annotated[
         list[str] | None,
         Argument(help="Default: all that have evidence.", autocompletion=completion.labs),
     ] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the evidence is.")] = Path("reports"),
+    out: Annotated[Path, Option(metavar="DIR", help="Where the pages go.")] = Path("reports"),
+    evidence: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Where the evidence is. Default: --out if any is, else reports."
+        ),
+    ] = None,
     merge: Annotated[
         list[Path] | None,
         Option(metavar="PATH", help="First add an evidence file or folder from elsewhere."),
@@ -164,10 +201,12 @@ def report(
     """Write lab reports from their evidence."""
     from torchrepro.cli.lab_reports import write_reports
 
-    raise typer.Exit(write_reports(labs or [], out, merge or [], check=check, paste=paste))
+    raise typer.Exit(
+        write_reports(labs or [], out, evidence, merge or [], check=check, paste=paste)
+    )
 
 
-@app.command()
+@app.command(cls=Command)
 @with_options
 def shell(
     options: StackOptions,
@@ -184,7 +223,7 @@ def shell(
     raise SystemExit(open_shell(words or [], options))
 
 
-@app.command()
+@app.command(cls=Command)
 def build(
     stack: Annotated[
         str, Argument(help="A named stack, or a torch release.", autocompletion=completion.stacks)
@@ -196,7 +235,7 @@ def build(
     print(build_stack_image(stack))
 
 
-@app.command()
+@app.command(cls=Command)
 def doctor(
     json: Json = False,
     verify: Annotated[
@@ -215,7 +254,7 @@ def cache_default(context: typer.Context, json: Json = False) -> None:
         cache_list(json)
 
 
-@cache.command("list")
+@cache.command("list", cls=Command)
 def cache_list(json: Json = False) -> None:
     """Show what is stored, least recently used first."""
     from torchrepro.cli import listing
@@ -223,7 +262,7 @@ def cache_list(json: Json = False) -> None:
     listing.show_store(json)
 
 
-@cache.command()
+@cache.command(cls=Command)
 def prune(
     to: Annotated[str | None, Option(metavar="SIZE", help="Default: the size cap.")] = None,
     everything: Annotated[bool, Option("--all", help="All that is not in use.")] = False,

@@ -11,13 +11,17 @@ from typer import Argument, Option
 from torchrepro.cli import completion
 from torchrepro.settings.options import Flag, Places, Variables, Where, Words, declared, flag_name
 
-Target = Annotated[
-    str,
+Targets = Annotated[
+    list[str] | None,
     Argument(
-        metavar="LAB|SCRIPT",
-        help="A lab, a script, a notebook, a bug report, or tests as FILE or FILE::TEST.",
+        metavar="TARGET",
+        help="A script, or - to pipe it in; tests, as folders, files or FILE::TEST; a notebook, "
+        "a lab or a bug report. What follows -- is for the script, or for pytest.",
         autocompletion=completion.labs,
     ),
+]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="List what would be inferred, downloaded and run.")
 ]
 ScriptArgs = Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="For the script.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on stdout.")]

@@ -13,12 +13,23 @@ from torchrepro.report import index
 from torchrepro.report.markdown import for_pasting
 from torchrepro.text import count_of
 
+_USUAL_FOLDER = Path("reports")
+
 
 def write_reports(
-    names: Sequence[str], folder: Path, merge: Sequence[Path], *, check: bool, paste: bool
+    names: Sequence[str],
+    out: Path,
+    evidence: Path | None,
+    merge: Sequence[Path],
+    *,
+    check: bool,
+    paste: bool,
 ) -> int:
     """Returns the exit code."""
     progress = TerminalProgress()
+    folder = evidence or (out if merge or any(out.glob(f"*{SUFFIX}")) else _USUAL_FOLDER)
+    if out.is_file():
+        raise UsageError(f"{out} is a file. Give --out a folder.")
     if (check or paste) and merge:
         raise UsageError("--check and --paste write nothing. Run --merge by itself first.")
     for source in merge:
@@ -32,8 +43,8 @@ def write_reports(
     if paste:
         print(for_pasting(index.load_report(labs[0], folder, progress).markdown()), end="")
     elif not check:
-        print(*index.write_reports(labs, folder, progress), sep="\n")
-    elif stale := index.stale_reports(labs, folder, progress):
+        print(*index.write_reports(labs, folder, progress, out), sep="\n")
+    elif stale := index.stale_reports(labs, folder, progress, out):
         for path in stale:
             print(f"{path} is not what its evidence gives. Run `torchrepro report`.")
         return 1
@@ -43,7 +54,9 @@ def write_reports(
 def _labs_to_report(names: Sequence[str], folder: Path) -> list[Lab]:
     labs = [_with_evidence(name, folder) for name in names] or index.labs_with_evidence(folder)
     if not labs:
-        raise UsageError(f"{folder} holds no lab's evidence. Run a lab, or name a folder in --out.")
+        raise UsageError(
+            f"{folder} holds no lab's evidence. Run a lab, or name a folder in --evidence."
+        )
     return labs
 
 

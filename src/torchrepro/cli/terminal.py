@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from torchrepro.progress import Progress
+from torchrepro.progress import Progress, Status
 from torchrepro.text import printable
 from torchrepro.units import format_size
 
@@ -20,10 +20,37 @@ _SECONDS_BETWEEN_LINES = 5
 class TerminalProgress(Progress):
     def __init__(self) -> None:
         self._bars: rich.progress.Progress | None = None
-        self._lock = threading.Lock()  # a prefetch reports from another thread
+        self._lock = threading.RLock()  # a prefetch reports from another thread
+        self._status: rich.progress.TaskID | None = None
+        self._last_status = ("", 0.0)  # its step and its time, in a pipe
 
     def note(self, message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
+
+    def output(self, text: str) -> None:
+        if text:
+            self.note(text.removesuffix("\n"))
+
+    def status(self, status: Status) -> None:
+        if sys.stderr.isatty():
+            with self._lock:
+                self.close()
+                self._status = self._add(
+                    printable(str(status)), status.done + status.left, status.done
+                )
+            return
+        step, since = self._last_status
+        if status.left and (
+            status.step != step or time.monotonic() - since > _SECONDS_BETWEEN_LINES
+        ):
+            self._last_status = status.step, time.monotonic()
+            self.note(str(status))
+
+    def close(self) -> None:
+        """Takes the status off the screen."""
+        status, self._status = self._status, None
+        if status is not None:
+            self._remove(status)
 
     @contextmanager
     def task(self, title: str, size: int | None = None) -> Iterator[Callable[[int], None]]:
@@ -51,6 +78,15 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def _bar(self, title: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        task = self._add(f"{title} ({format_size(size)})" if size else title, size)
+        bars = self._bars
+        assert bars
+        try:
+            yield lambda done: bars.update(task, completed=done)
+        finally:
+            self._remove(task)
+
+    def _add(self, title: str, total: int | None, done: int = 0) -> "rich.progress.TaskID":
         from rich import console, progress
 
         with self._lock:
@@ -65,13 +101,12 @@ class TerminalProgress(Progress):
                     redirect_stdout=False,
                 )
                 self._bars.start()
-            bars = self._bars
-            task = bars.add_task(f"{title} ({format_size(size)})" if size else title, total=size)
-        try:
-            yield lambda done: bars.update(task, completed=done)
-        finally:
-            with self._lock:
-                bars.remove_task(task)
-                if not bars.tasks:
-                    bars.stop()
-                    self._bars = None
+            return self._bars.add_task(title, total=total, completed=done)
+
+    def _remove(self, task: "rich.progress.TaskID") -> None:
+        with self._lock:
+            assert self._bars
+            self._bars.remove_task(task)
+            if not self._bars.tasks:
+                self._bars.stop()
+                self._bars = None

@@ -28,6 +28,7 @@ from torchrepro.verdicts.symptoms.watch import Watch
 from torchrepro.verdicts.witness import left_out_beside
 
 _FIRST_RUNS = 2
+_LIKELY_PROBES = 10
 _GOOD_RUNS_AGAINST_A_HANG = 4
 _LEAST_PATIENCE = 30.0
 _PATIENCE, _LEAST_MARGIN = 20, 5  # times the good side's seconds
@@ -39,6 +40,8 @@ _MAY_BE_INTENDED = (
 
 def by_comparing(prober: Prober, case: Case) -> Diagnosis:
     stacks = [*filter(None, [case.good, case.request.stack])]
+    if not prober.pace.step:
+        prober.pace.begin("Comparing the two sides", _LIKELY_PROBES)
     return compare(prober, case.with_request(in_one_gpu_mode(prober, case.request, stacks)))
 
 

@@ -20,6 +20,8 @@ from torchrepro.verdicts.symptoms.error import ErrorSymptom
 def by_running(prober: Prober, case: Case) -> Diagnosis:
     """With every stored attempt, since a bisect may have seen what the first one missed."""
     runs = prober.recall(case.request)
+    if case.repeat > len(runs) + 1 and not prober.pace.step:
+        prober.pace.begin("Repeating the script", case.repeat - len(runs))
     runs += prober.run_all([(case.request, attempt) for attempt in range(len(runs), case.repeat)])
     return Diagnosis.of_runs(prober, case.request, runs)
 

@@ -49,6 +49,8 @@ class StackInfo(Stored):
     overlays: tuple[str, ...] = ()
     # Stubs stood for NVIDIA's large libraries. Written only when set, so older keys stay the same.
     lean: bool = Field(default=False, exclude_if=not_)
+    # Packages, pins and models that were inferred, and could not be had.
+    left_out: tuple[str, ...] = Field(default=(), exclude_if=not_)
 
 
 class GpuInfo(Stored):
@@ -291,6 +293,17 @@ class Call(Stored):
     sources: tuple[str, ...] = ()  # the files of those functions, without their endings
 
 
+class TestOutcome(Stored):
+    """Of a test; or of a file or a folder whose tests could not be collected, with "" for all."""
+
+    __test__ = False  # for pytest
+
+    test: str
+    outcome: Literal["passed", "failed", "skipped", "unfinished", "not reached"]
+    error: Raised | None = None
+    why: str = ""  # where there is no error
+
+
 class Observation(Stored):
     exit_code: int | None = None
     signal: str | None = None  # SIGSEGV
@@ -316,6 +329,11 @@ class Observation(Stored):
     resources: Resources | None = None
     witness: Witness | None = None  # older records have none, and neither has a run that is timed
     crash: Crash | None = None
+    # `output` holds both streams. They are also kept apart, unless nothing came on the second.
+    stdout: str = ""
+    stderr: str = ""
+    tests: tuple[TestOutcome, ...] = ()  # only of a suite that was run for a matrix
+    has_unequal_draws: bool = False  # of a run that was to make them equal on every release
     calls: tuple[Call, ...] = ()  # only of a run that was asked to record them
     # Only records from before the witness have these two.
     expected: tuple[Raised, ...] = ()  # caught, and seemingly no failure to the script
@@ -328,6 +346,10 @@ class Observation(Stored):
     cost: Cost | None = None
     imported_torch: bool = False
     stall: Stall | None = None
+
+    @property
+    def standard_output(self) -> str:
+        return self.stdout if self.stderr else self.output
 
     @property
     def was_kept_waiting(self) -> bool:

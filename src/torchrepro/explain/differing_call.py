@@ -164,11 +164,10 @@ class _Search:
 
 
 def _may_read_data(script: Reproducer, record: Record) -> bool:
-    """Its values are then neither stored nor shown. Outside a container any file is in reach."""
-    is_in_reach = record.setup.runner == "local" and any(
-        map(_READS_A_FILE.search, script.sources.values())
-    )
-    return is_in_reach or bool(script.mounts) or script.files.keys() != script.sources.keys()
+    """Its values are then neither stored nor shown. It may reach files that it does not name."""
+    has_other_files = record.setup.runner == "local" or bool(script.unnamed)
+    is_in_reach = has_other_files and any(map(_READS_A_FILE.search, script.sources.values()))
+    return is_in_reach or bool(script.mounts) or {*script.used} != script.sources.keys()
 
 
 def _from_the_traceback(request: Request, record: Record) -> Call | None:

@@ -19,6 +19,8 @@ from torchrepro.probing.request import Request
 from torchrepro.runners.protocol import RunnerError
 from torchrepro.stacks.axes import Axis
 
+_LIKELY_PROBES = 25
+
 
 @dataclass
 class Explanation:
@@ -50,6 +52,8 @@ def explain(
     budget: int | None = None,
 ) -> Explanation:
     """`edge` is the good point and the bad one. What is found in the prober's time is kept."""
+    labels = " and ".join(axis.points[at].label for at in sorted(edge))
+    prober.pace.begin(f"Explaining the edge between {labels}", _LIKELY_PROBES)
     with established(prober, request, axis, *edge) as sides:
         found = Explanation(
             sides.good.label, sides.bad.label, sides.is_a_fix, (sides.bad.result, sides.good.result)

@@ -91,7 +91,8 @@ class _Control:
         ]
         kept = [each for each in stack.extras if requirement_name(each) not in held]
         apex = self.versions[APEX] if APEX in names else stack.apex
-        request = self.request.on(replace(stack, extras=(*kept, *pins), apex=apex))
+        guessed = tuple(each for each in stack.guessed if each in kept)  # a pin must hold
+        request = self.request.on(replace(stack, extras=(*kept, *pins), guessed=guessed, apex=apex))
         # A miss that would turn the verdict is checked, as a bisect's edge is.
         least = _TRIES_TO_TURN if self.base.verdict == "reproduced" else 1
         attempts = range(max(self.base.tries, least))

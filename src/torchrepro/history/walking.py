@@ -35,6 +35,9 @@ class Strategy(Protocol):
     def upcoming(self, samples: Samples) -> Iterator[int]:
         """The next probe, and those that can run beside it."""
 
+    def likely_left(self, samples: Samples) -> int:
+        """How many more probes it will probably want."""
+
     def likely_next(self, samples: Samples, running: int) -> int | None:
         """What to fetch while `running` runs."""
 
@@ -73,6 +76,7 @@ def walk(prober: Prober, walks: Sequence[Walk]) -> Iterator[tuple[History, int]]
             is_busy = len(soon) >= width > 1 or attempt or history.request.is_timed
             ahead = None if is_busy else chosen.strategy.likely_next(history.samples, index)
             fetch = partial(stacks.fetch, None if ahead is None else points[ahead].stack)
+            prober.pace.left = sum(e.strategy.likely_left(e.history.samples) for e, _ in wanted)
             history.add(index, prober.run(history.request_at(index), attempt, on_start=fetch))
             history.judge_anew(prober)
             yield history, index
@@ -150,6 +154,7 @@ def find_edges(
             history.add(index, result)
     if known := sum(all(each.reused for each in runs) for runs in history.results.values()):
         progress.note(f"Stored evidence covers {known} of {len(axis.points)} {axis.unit}s.")
+    prober.pace.begin(f"Searching the {axis.unit}s", search.likely_left(history.samples))
     if good is not None and good not in history.results:
         history.add(good, prober.run(history.request_at(good)))
     history.judge_anew(prober)

@@ -7,24 +7,20 @@ Both runners start this, so time limits, the output cap and clean-up are the sam
 
 import ctypes
 import fcntl
-import itertools
 import json
 import os
 import re
 import resource
 import runpy
-import select
 import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
-import zlib
 from contextlib import suppress
 from typing import Any, Dict, Iterable, List, Optional, Set
 
-KEPT_BYTES = 64 * 1024  # at each end of the output
 _REPORT_BYTES = 1024 * 1024
 _SECONDS_AFTER_AN_ERROR = 5  # for threads and exit handlers, before the script counts as hung
 _SECONDS_TO_END_LATE = 30  # past the time limit, for a script that has raised on a busy machine
@@ -32,25 +28,6 @@ _SECONDS_FOR_ORPHANS = 3  # to finish, once the script has
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
 _OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
-
-
-class CappedLog:
-    def __init__(self) -> None:
-        self.head, self.tail, self.size = b"", b"", 0
-
-    def add(self, chunk: bytes) -> None:
-        room = KEPT_BYTES - len(self.head)
-        self.head += chunk[:room]
-        self.tail = (self.tail + chunk[room:])[-KEPT_BYTES:]
-        self.size += len(chunk)
-
-    @property
-    def omitted(self) -> int:
-        return self.size - len(self.head) - len(self.tail)
-
-    def text(self) -> str:
-        gap = "\n[{} bytes left out]\n".format(self.omitted) if self.omitted else ""
-        return (self.head + gap.encode() + self.tail).decode("utf-8", "replace")
 
 
 def watch_caller(lock_path: str, gone: threading.Event) -> None:
@@ -111,41 +88,25 @@ def read_report(path: str, limit: int = _REPORT_BYTES) -> str:
         return ""
 
 
-def files_in(folder: str) -> List[str]:
-    """Files and folders, so that what the script made for itself does not count as missing."""
-    paths = (
-        os.path.relpath(os.path.join(parent, name), folder)
-        for parent, folders, files in os.walk(folder)
-        for name in folders + files
-    )
-    return list(itertools.islice(paths, 2000))
-
-
 def read_witness(path: str) -> str:
     """Each entry once, since every forked worker notes the same lines anew."""
     lines = read_report(path, 32 * _REPORT_BYTES).splitlines(True)
     return "".join(sorted(set(lines), key=len))[: 2 * _REPORT_BYTES]
 
 
-def checksums(scratch: str, work: str, ours: Iterable[str]) -> Dict[str, int]:
-    """Of the files in the script's folder, and those right in its /tmp. Links are passed over."""
-    paths = [os.path.join(work, name) for name in files_in(work)]
-    paths += [entry.path for entry in os.scandir(scratch) if not entry.path.startswith(tuple(ours))]
-    found = {}
-    for path in paths:
-        if os.path.isfile(path) and not os.path.islink(path):
-            with suppress(OSError), open(path, "rb") as file:
-                found[path] = zlib.crc32(file.read(64 * _REPORT_BYTES), os.path.getsize(path))
-    return found
+def read_tests(path: str) -> str:
+    """If there is no room for every error, the outcomes come first."""
+    kept, room = [], 2 * _REPORT_BYTES
+    for line in read_report(path, 256 * _REPORT_BYTES).splitlines(True):
+        room -= len(line) if line.startswith('{"error": ') else 0
+        is_cut = room < 0 and line.startswith('{"error": ')
+        kept.append('{"test": ' + line.rpartition(', "test": ')[2] if is_cut else line)
+    return "".join(kept)
 
 
-def gather(pipes: List[int], log: CappedLog) -> None:
-    """Wait a moment for output. A pipe that has closed is taken off the list."""
-    if select.select(pipes, [], [], 0.05 if pipes else 0.005)[0]:
-        chunk = os.read(pipes[0], KEPT_BYTES)
-        log.add(chunk)
-        if not chunk:
-            pipes.clear()
+def send(**message: str) -> None:
+    """To the caller, ahead of the reply."""
+    print(json.dumps(message), file=sys.stderr, flush=True)
 
 
 def has_raised(reports: Dict[str, str]) -> bool:
@@ -172,7 +133,7 @@ def command_of(pid: int) -> str:
     return ""
 
 
-def await_orphans(pipes: List[int], log: CappedLog, notes: str) -> List[Dict[str, Any]]:
+def await_orphans(streams: Any, notes: str) -> List[Dict[str, Any]]:
     """Give the children that the script did not wait for a moment, and say what became of them."""
     orphans: Dict[int, Dict[str, Any]] = {}
     deadline = time.monotonic() + _SECONDS_FOR_ORPHANS
@@ -187,7 +148,7 @@ def await_orphans(pipes: List[int], log: CappedLog, notes: str) -> List[Dict[str
             orphan = orphans.setdefault(pid, {"pid": pid, "command": commands[pid], "status": None})
             ended, status = os.waitpid(pid, os.WNOHANG)
             orphan["status"] = status if ended else None
-        gather(pipes, log)
+        streams.gather()
     return list(orphans.values())
 
 
@@ -204,22 +165,21 @@ def native_frames(log: str) -> List[List[str]]:
 
 def collect(
     script: "subprocess.Popen[bytes]",
-    log: CappedLog,
+    streams: Any,
     job: Dict[str, Any],
     reports: Dict[str, str],
     orphans: List[Dict[str, Any]],
     stalls: Any,
 ) -> Dict[str, Any]:
     """Gather output until the script ends. Returns whether it had to be stopped, and why."""
-    assert script.stdout
     caller_gone = threading.Event()
     watch_caller(job["lock"], caller_gone)
     signal.signal(signal.SIGINT, lambda number, frame: caller_gone.set())
-    deadline, pipes = time.monotonic() + job["timeout"], [script.stdout.fileno()]
+    deadline = time.monotonic() + job["timeout"]
     clock, has_hung = beside_us("core_waits.py")["OwnClock"](), False
     raised_at: Optional[float] = None
     while script.poll() is None and time.monotonic() < deadline and not caller_gone.is_set():
-        gather(pipes, log)
+        streams.gather()
         clock.tick()
         if raised_at is None and has_raised(reports):
             clock.tick(0)
@@ -233,10 +193,8 @@ def collect(
     stopped = script.poll() is None
     script.kill()
     if script.wait() == 0:
-        orphans += await_orphans(pipes, log, reports["notes"])
+        orphans += await_orphans(streams, reports["notes"])
     end_descendants()
-    for chunk in iter(lambda: os.read(pipes[0], KEPT_BYTES) if pipes else b"", b""):
-        log.add(chunk)
     return {"timed_out": stopped, "hung": stopped and has_hung, "waited": round(clock.waited, 1)}
 
 
@@ -276,31 +234,37 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
     env["TORCHREPRO_GPU_EVENTS"] = reports["events"]
     if job["traced"]:
         env["TORCHREPRO_TRACE"] = reports["trace"]
-    stalls, given = None, None
+    stalls = None
     if "TORCHREPRO_WATCH" in env:
-        given = checksums(job["scratch"], work, reports.values())
         reports.update({name: reports["notes"] + "." + name for name in ("printed", "costs")})
         stalls = stall_watch(json.loads(env["TORCHREPRO_WATCH"]), reports["notes"], work)
         # Threads that spin while they wait make a busy machine many times slower, and unevenly.
         env.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
     torch = torch_on_the_path([work, *env.get("PYTHONPATH", "").split(":")])
-    log, started, kills_before = CappedLog(), time.monotonic(), oom_kills()
+    written = beside_us("written_files.py")["WrittenFiles"](job["scratch"], work, reports.values())
+    targets = job["targets"] or [os.path.join(work, job["script"])]
+    started, kills_before = time.monotonic(), oom_kills()
     script = subprocess.Popen(
-        [sys.executable, *job.get("launcher", ()), os.path.join(work, job["script"]), *job["args"]],
+        [sys.executable, *job.get("launcher", ()), *targets, *job["args"]],
         cwd=work,
         env=env,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=subprocess.PIPE,
         start_new_session=True,
     )
     orphans: List[Dict[str, Any]] = []
-    end = collect(script, log, job, reports, orphans, stalls)
+    assert script.stdout and script.stderr
+    pipes = {script.stdout.fileno(): "stdout", script.stderr.fileno(): "stderr"}
+    streams = beside_us("streams.py")["Streams"](pipes, send if job["sends_output"] else None)
+    end = collect(script, streams, job, reports, orphans, stalls)
     stopped = end["timed_out"]
     death: Optional[int] = -script.returncode if script.returncode < 0 and not stopped else None
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    at_exit = {} if given is None else checksums(job["scratch"], work, reports.values())
+    output, seconds = streams.finish(), round(time.monotonic() - started, 2)
+    if job["sends_files"]:
+        written.send(send)
     return {
         "exit_code": script.returncode if script.returncode >= 0 else None,
         "signal": death,
@@ -309,13 +273,13 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
         # Outside a container the counter is the whole machine's.
         "out_of_memory": (script.returncode != 0 or os.getpid() == 1)
         and oom_kills() > kills_before,
-        "output": log.text(),
-        "omitted_bytes": log.omitted,
-        "seconds": round(time.monotonic() - started, 2),
+        **output,
+        "seconds": seconds,
         "orphans": orphans,
         "stall": stalls.found if stalls and stopped else None,
-        "files_at_exit": files_in(work),
-        "written": dict(sorted(at_exit.items() - (given or {}).items())),
+        "files_at_exit": written.names(),
+        "written": written.checksums() if "TORCHREPRO_WATCH" in env else {},
+        "tests": read_tests(reports["notes"] + ".tests"),
         "witness": read_witness(reports["notes"] + ".witness"),
         "crash_stacks": read_report(reports["notes"] + ".crash-stacks"),
         "crash_frames": native_frames(

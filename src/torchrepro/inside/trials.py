@@ -33,20 +33,21 @@ class Forked:
     """What the supervisor needs of subprocess.Popen."""
 
     def __init__(self, command: List[str], cwd: str, **_: Any) -> None:
-        reading, writing = os.pipe()
+        pipes = [os.pipe(), os.pipe()]
         self.pid = os.fork()
         if self.pid == 0:
-            os.close(reading)
             os.setsid()
             os.chdir(cwd)
-            for stream in (1, 2):
+            for stream, (reading, writing) in enumerate(pipes, 1):
                 os.dup2(writing, stream)
-            os.close(writing)
+                os.close(reading)
+                os.close(writing)
             vars(sys.modules["sitecustomize"])["_pid"] = os.getpid()
             become_the_script(command[1:])
-        os.close(writing)
+        for _reading, writing in pipes:
+            os.close(writing)
         vars(sys.modules["torchrepro_notes"])["_path"] = ""  # the supervisor is not to be watched
-        self.stdout = open(reading, "rb")  # noqa: SIM115
+        self.stdout, self.stderr = (open(each, "rb") for each, _ in pipes)  # noqa: SIM115
         self.returncode: Optional[int] = None
 
     def poll(self, options: int = os.WNOHANG) -> Optional[int]:

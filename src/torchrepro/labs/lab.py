@@ -120,7 +120,7 @@ def is_shipped(lab: Lab) -> bool:
 
 
 def find_lab(target: str) -> Lab | None:
-    """The lab with this name, folder or manifest; None when the target is a script."""
+    """The lab with this name, folder or manifest; None when the target is a script or a folder."""
     path = Path(target)
     if path.name == FILENAME or (path / FILENAME).is_file():
         return load_lab(path.parent if path.name == FILENAME else path)
@@ -128,6 +128,8 @@ def find_lab(target: str) -> Lab | None:
         return None
     folders = lab_folders()
     name = target if target in folders else target.removeprefix("lab-")
+    if name not in folders and path.is_dir():
+        return None
     if name not in folders:
         raise UsageError(f"There is no lab or script {target!r}. {suggest(name, folders)}")
     return load_lab(folders[name])

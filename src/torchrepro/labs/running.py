@@ -52,6 +52,8 @@ class LabRun:
             each.id: self._without_running(each, cases[each.id], chosen) for each in experiments
         }
         to_run = {e.id: self._to_diagnose(e, cases[e.id]) for e in experiments if not known[e.id]}
+        if len(to_run) > 1:
+            self.prober.pace.begin("Running the experiments", len(to_run))
         diagnoses = diagnose_each(self.prober, [*to_run.values()])
         for experiment in experiments:
             finding = known[experiment.id] or Finding(

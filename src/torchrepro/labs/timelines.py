@@ -46,6 +46,7 @@ def measure_timelines(
     """Yields each point as it is measured."""
     axes = [(each, timeline_axis(run, each, within)) for each in run.lab.manifest.timeline]
     walks = [(timeline, _walk_of(run, timeline, axis)) for timeline, axis in axes if axis]
+    run.prober.pace.begin("Measuring the timelines", 0)
     for history, index in walk(run.prober, [each for _, each in walks]):
         yield next(timeline for timeline, each in walks if each.history is history), history, index
     for _, each in walks:

@@ -97,6 +97,9 @@ class Notes:
         found += _asked_in_the_text(reproducer, self.ran(reproducer), unwatched)
         return tuple(dict.fromkeys(found))
 
+    def has(self, kind: str) -> bool:
+        return any(self._of(kind))
+
     def skipped(self) -> tuple[str, ...]:
         return tuple(self.clean(each.name) for each in self._of("skipped"))[:_MOST_KEPT]
 

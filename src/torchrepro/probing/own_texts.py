@@ -41,7 +41,8 @@ def with_its_texts(
 
 def _given(script: Reproducer) -> Iterator[str]:
     """The phrases in its arguments and its small data files, which it may only be echoing."""
-    data = (v for k, v in script.files.items() if not k.endswith(".py") and len(v) < _LARGEST_DATA)
+    named = (script.files[name] for name in script.used if not name.endswith(".py"))
+    data = (each for each in named if len(each) < _LARGEST_DATA)
     for text in (*script.args, *(each.decode(errors="replace") for each in data)):
         parts = re.split(r'["\n\t,]', text)
         yield from (part.strip() for part in parts if re.search("[A-Za-z] [A-Za-z]", part))

@@ -3,6 +3,7 @@
 import datetime
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter
 
@@ -64,6 +65,8 @@ class Probe:
     witnessed: bool = True  # tracing takes time, so a run that is timed goes without
     respells_rank: bool = True  # unless the launcher's spelling of --local_rank is the very bug
     alone: bool = field(default=False, compare=False)  # its time counts, so nothing runs beside it
+    is_shown: bool = field(default=False, compare=False)  # its output, as it comes
+    keep_in: Path | None = field(default=None, compare=False)  # its files, in a folder by its key
 
     @property
     def digest(self) -> str:

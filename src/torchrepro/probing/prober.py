@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Self
 
 from torchrepro.errors import UnavailableError
@@ -21,6 +22,7 @@ from torchrepro.probing.executors.executor import Executor
 from torchrepro.probing.executors.protocol import Remote
 from torchrepro.probing.executors.slots import Slots
 from torchrepro.probing.executors.this_machine import perform_here
+from torchrepro.probing.pace import Pace
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.request import Request
 from torchrepro.probing.staging import Stage, needs_full_stack, staged
@@ -69,12 +71,14 @@ class Prober:
     timeout: float = DEFAULT_TIMEOUT
     fresh: bool = False
     executor: Executor | None = None  # by default, one probe at a time on the runner
+    verbose: bool = False
+    keep_in: Path | None = None  # the files that each probe writes, in a folder by its key
+    pace: Pace = field(default_factory=Pace)
     deadline: float = math.inf  # by time.monotonic
     given: dict[str, Record] = field(default_factory=dict)  # every record that it gave, by key
     _probes: dict[str, Probe] = field(default_factory=dict)  # of those, for their controls
     _has_run: bool = False
     _control_failures: dict[tuple[str, GpuPlan], str | None] = field(default_factory=dict)
-    _said: set[str] = field(default_factory=set)
 
     def run(
         self, request: Request, attempt: int = 0, on_start: Callable[[], None] = lambda: None
@@ -93,6 +97,7 @@ class Prober:
             outcome = next(executed) if isinstance(plan, Probe) else plan
             if isinstance(plan, Probe) and _lacked_a_compiler(outcome):
                 outcome = self._again_with_a_compiler(plan, on_start)
+            self.pace.count(self.progress, was_run=isinstance(plan, Probe))
             if isinstance(outcome, UnavailableError):
                 yield Result.not_run(str(outcome))
                 continue
@@ -107,6 +112,8 @@ class Prober:
             if self.evidence and not reused and is_kept:
                 self.evidence.add([record])
             self.given[record.setup.key] = record
+            if self.verbose and not reused and isinstance(self.runner, Remote):
+                self.progress.output(record.observation.output)
             yield Result(self.judge(request, record), record, reused)
 
     def judge(self, request: Request, *runs: Record) -> Judgement:
@@ -180,9 +187,7 @@ class Prober:
         return plan
 
     def say_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            self.store.progress.note(message)
+        self.store.say_once(message)
 
     def stage(self, stack: Stack, gpus: GpuPlan) -> AbstractContextManager[Stage]:
         return staged(self.runner, stack, gpus, self.store)
@@ -234,9 +239,11 @@ class Prober:
             container=container,
             traced=request.traced,
             toolchain=toolchain_for(request.script, stack, runner.name),
-            witnessed=not watch.takes_turns(request.script.env),
+            witnessed=request.witnessed and not watch.takes_turns(request.script.env),
             alone=request.is_timed,
             respells_rank=request.may_respell_the_rank,
+            is_shown=self.verbose,
+            keep_in=self.keep_in,
         )
 
     def _quickest(self, request: Request, planned: Probe, record: Record) -> Record:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
@@ -17,6 +18,7 @@ from torchrepro.probing.native_frames import Named, crash_from
 from torchrepro.probing.notes import Note, Notes, cleaned, lines_of, signal_name
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.recorded_calls import calls_from
+from torchrepro.probing.test_outcomes import outcomes_from
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
 from torchrepro.probing.witnessing import cannot_trace_hooks, with_its_witness
 from torchrepro.reproducers.reproducer import Reproducer
@@ -40,6 +42,8 @@ class _Reply(Data):
     torch: str = ""
     out_of_memory: bool
     output: str
+    stdout: str
+    stderr: str
     omitted_bytes: int
     ending: str
     events: str
@@ -58,11 +62,17 @@ class _Reply(Data):
     crash_frames: list[Named] = []
     calls: str = ""
     entered: list[Named] = []
+    tests: str = ""
 
 
 class _Ending(Data):
     exception: Raised | None = None
     versions: dict[str, str] = {}
+
+
+def fit_to_publish(text: str, script: Reproducer, own_paths: Mapping[str, str]) -> str:
+    text = _WATCHERS_FRAME.sub("", text) if "/inside/startup/" in text else text
+    return without_library_source(scrubbed(printable(script.without_secrets(text)), own_paths))
 
 
 def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) -> Observation:
@@ -75,12 +85,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     with suppress(ValueError, RecursionError):  # absent after a crash or os._exit
         ending = _Ending.model_validate(json.loads(reply.ending))
 
-    def clean(text: str) -> str:
-        text = _WATCHERS_FRAME.sub("", text) if "/inside/startup/" in text else text
-        return without_library_source(
-            scrubbed(printable(probe.reproducer.without_secrets(text)), own_paths)
-        )
-
+    clean = partial(fit_to_publish, script=probe.reproducer, own_paths=own_paths)
     notes = Notes([*lines_of(Note, reply.notes)], clean)
     raised = cleaned(ending.exception, clean) if ending.exception and reply.exit_code != 0 else None
     printed, facts = _split_facts(clean(reply.output))
@@ -106,7 +111,11 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
         exception=raised,
         # The traceback is kept once, in the exception.
         output=printed.replace(raised.traceback, "") if raised else printed,
+        stdout=_split_facts(clean(reply.stdout))[0] if reply.stderr else "",
+        stderr=clean(reply.stderr),
         omitted_bytes=reply.omitted_bytes,
+        tests=outcomes_from(reply.tests, clean),
+        has_unequal_draws=notes.has("unequal draws"),
         facts=facts,
         versions={clean(name): clean(version) for name, version in versions.items()},
         events=events,

@@ -26,6 +26,7 @@ class Request:
     symptom: Symptom = UNSTATED
     ignore_values: bool = False  # the bug is stated not to depend on what kernels compute
     traced: bool = False
+    witnessed: bool = True  # tracing takes time, and only a verdict on a bug needs it
     is_in_host_code: bool = False  # as controls have shown of the script that this was cut from
     varies: Reproducer | None = None  # for a lab's variant: the script as it was reported
 

@@ -121,7 +121,14 @@ class Stage:
 
     @contextmanager
     def probe(
-        self, script: Reproducer, timeout: float, *, traced: bool, seed: int = 0
+        self,
+        script: Reproducer,
+        timeout: float,
+        *,
+        traced: bool,
+        seed: int = 0,
+        sends_output: bool = False,
+        sends_files: bool = False,
     ) -> Iterator[Job]:
         """The script lives only as long as this block, or this process."""
         host = self.folder / "job"
@@ -151,7 +158,10 @@ class Stage:
             "files": str(inside / "script"),
             "launcher": script.launcher,
             "script": script.name,
+            "targets": script.targets,
             "args": script.args,
+            "sends_output": sends_output,
+            "sends_files": sends_files,
             "scratch": str(self.scratch),
             "links": {link: target for link, target in links.items() if link != target},
             "env": self.env | own | dict(script.env),

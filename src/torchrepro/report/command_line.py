@@ -28,9 +28,10 @@ class CommandLine:
     script_args: tuple[str, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)  # that it names, for the page to show
     needs_a_report: bool = False  # the target is a bug report in a file, which no page shows
+    more_targets: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        words = ["torchrepro", self.command, self.target]
+        words = ["torchrepro", self.command, *filter(None, [self.target]), *self.more_targets]
         for flag, value in self.options:
             if value is None:
                 words.append(flag)

@@ -47,17 +47,22 @@ def _has(path: Path, mark: str) -> bool:
     return mark in (_contents(path) or mark)
 
 
-def write_reports(labs: Sequence[Lab], folder: Path, progress: Progress) -> list[Path]:
-    refuse_to_overwrite(labs, folder)
-    files = _all_files(labs, folder, progress)
+def write_reports(
+    labs: Sequence[Lab], folder: Path, progress: Progress, out: Path | None = None
+) -> list[Path]:
+    """From the evidence in the `folder`; into `out`, or else beside that evidence."""
+    refuse_to_overwrite(labs, out or folder)
+    files = _all_files(labs, folder, progress, out or folder)
     for path, text in files.items():
         if _contents(path) != text:
             write_atomically(path, text)
     return list(files)
 
 
-def stale_reports(labs: Sequence[Lab], folder: Path, progress: Progress) -> list[Path]:
-    files = _all_files(labs, folder, progress)
+def stale_reports(
+    labs: Sequence[Lab], folder: Path, progress: Progress, out: Path | None = None
+) -> list[Path]:
+    files = _all_files(labs, folder, progress, out or folder)
     return [path for path, text in files.items() if _contents(path) != text]
 
 
@@ -69,15 +74,19 @@ def _contents(path: Path) -> str | None:
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
 
 
-def _all_files(labs: Sequence[Lab], folder: Path, progress: Progress) -> dict[Path, str]:
+def _all_files(labs: Sequence[Lab], folder: Path, progress: Progress, out: Path) -> dict[Path, str]:
     indexed = labs_with_evidence(folder, labs)
     reports = {lab.name: load_report(lab, folder, progress) for lab in indexed}
     files: dict[str, str] = {}
     for lab in labs:
         files |= _report_files(reports[lab.name])
-    if _has(folder / "README.md", _INDEX_MARK) and _has(folder / "timeline.svg", _PICTURE_MARK):
+    if (
+        _has(out / "README.md", _INDEX_MARK)
+        and not (out / "index.md").exists()
+        and _has(out / "timeline.svg", _PICTURE_MARK)
+    ):
         files |= _index_files(list(reports.values()))
-    return {folder / name: text for name, text in files.items()}
+    return {out / name: text for name, text in files.items()}
 
 
 def _report_files(report: LabReport) -> dict[str, str]:

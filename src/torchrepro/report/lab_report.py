@@ -16,6 +16,7 @@ from torchrepro.labs.lab import Lab
 from torchrepro.labs.timelines import stored_history
 from torchrepro.report import setups, symptom_report
 from torchrepro.report.commit_sentences import commit_in_markdown
+from torchrepro.report.experiment_changes import changes_of
 from torchrepro.report.lab_timelines import ShownTimeline
 from torchrepro.report.markdown import plain, render, table
 from torchrepro.report.picture import Lane, releases_svg
@@ -107,6 +108,7 @@ class LabReport:
             stacks=dict.fromkeys(map(setups.stack_table, shown)),
             limits=setups.limits(self.records_used),
             values_ignored=self._values_ignored(),
+            changes=changes_of(reported, sorted(self.findings[1:], key=_place_on_the_page)),
             facts_of=_facts_of,
             in_words=setups.in_words,
             where=setups.where,
@@ -147,6 +149,10 @@ class LabReport:
             and each.diagnosis.request.ignore_values
             and any(event.kind == "readback" for event in each.record.observation.events)
         ]
+
+
+def _place_on_the_page(finding: Finding) -> int:
+    return {"measure": 1, "claim": 2, "fix": 3}.get(finding.experiment.role, 0)
 
 
 def _is_table(fact: JsonValue) -> bool:

@@ -11,6 +11,7 @@ from torchrepro.report import crashes, setups, symptom_report, understood
 from torchrepro.report.command_line import CommandLine
 from torchrepro.report.markdown import fitted
 from torchrepro.reproducers.reproducer import Reproducer
+from torchrepro.reproducers.tests import is_run_by_pytest
 
 _MOST_HELPERS = 4
 _LARGEST_HELPER = 10_000  # characters
@@ -37,7 +38,7 @@ def page(
     others = [command.place_of(name, script.name) for name in script.files if name not in sources]
     return fitted(
         template,
-        name=request.script.name,
+        name=request.script.title,
         symptom=symptom_report.section(request, record, runs, plot),
         traceback=raised and tracebacks.trimmed(raised.traceback),
         crash=crashes.as_a_block(record),
@@ -78,5 +79,10 @@ def _sources_that_ran(script: Reproducer, records: Sequence[Record]) -> dict[str
         texts = [seen.output, seen.exception.traceback if seen.exception else ""]
         ran |= {*seen.ran, *(frame.file for text in texts for frame in tracebacks.frames(text))}
     main, *helpers = script.sources.items()
+    if script.targets and is_run_by_pytest(script):  # a suite loads far more than a page can show
+        errors = (error for record in records for error in failures.errors_in(record.observation))
+        ran = {frame.file for error in errors for frame in tracebacks.frames(error.traceback)}
+        failed = [e for e in (main, *helpers) if e[0] in ran and len(e[1]) < _LARGEST_HELPER]
+        return dict(failed[:_MOST_HELPERS])
     small = [each for each in helpers if each[0] in ran and len(each[1]) < _LARGEST_HELPER]
     return dict([main, *small[:_MOST_HELPERS]])

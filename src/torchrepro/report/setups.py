@@ -109,6 +109,8 @@ def stack_table(record: Record) -> str:
     ]
     if stack.extras or stack.overlays:
         rows.append(("Added", ", ".join(map(code, [*stack.extras, *stack.overlays]))))
+    if stack.left_out:
+        rows.append(("Inferred, and not to be had", ", ".join(map(code, stack.left_out))))
     if record.setup.models:
         rows.append(("Models", ", ".join(map(code, record.setup.models))))
     if inferred := [text for name, text in record.inferred.items() if name != UNTESTED]:

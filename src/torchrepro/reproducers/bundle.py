@@ -4,12 +4,14 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from torchrepro.errors import UsageError
+from torchrepro.reproducers.project import files_below, would_replace
 from torchrepro.resources import INSIDE
 from torchrepro.source.references import References, references
 from torchrepro.source.syntax import parsed
@@ -18,37 +20,56 @@ from torchrepro.units import format_size
 
 SOURCE_LIMIT = 1_000_000
 TOTAL_LIMIT = 64_000_000
+_MOST_FILES = 20_000
+_MOST_PARTS = 4
 _LABTOOLS = INSIDE / "labtools.py"
 _OWN_ENCODING = re.compile(rb"(?:.*\n)??[ \t]*#.*coding[:=][ \t]*(?![Uu][Tt][Ff]|[Aa][Ss][Cc])\w")
 
 
 def read_source(path: Path) -> bytes:
-    """As Python wants it, however an editor saved it, so that equal scripts share evidence."""
     if path.stat().st_size > SOURCE_LIMIT:
         raise UsageError(
             f"{path} is too large: a Python file may have {format_size(SOURCE_LIMIT)}. "
             "Move its data to a file, and give that with --include or --mount."
         )
-    data = _read(path)
+    return as_source(_read(path), path)
+
+
+def as_source(data: bytes, name: object) -> bytes:
+    """As Python wants it, however an editor saved it, so that equal scripts share evidence."""
     if _OWN_ENCODING.match(data):  # the stack's Python decodes such a file as it declares
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not data.isascii() and parsed(data):  # so any byte that is not UTF-8 stands in a comment
         data = data.decode(errors="replace").encode()
-    text = decoded(data, path)
+    text = decoded(data, name)
     if "\0" in text:
-        raise UsageError(f"{path} is not a Python script. Give a text file.")
+        raise UsageError(f"{name} is not a Python script. Give a text file.")
     return text.encode()
 
 
 class Bundle:
     def __init__(
-        self, folder: Path, name: str, source: bytes, provided: Collection[str], project: Path
+        self,
+        folder: Path,
+        name: str,
+        source: bytes,
+        provided: Collection[str],
+        project: Path,
+        *,
+        keeps_src: bool = False,
     ) -> None:
-        """Packages at the top of the `project`, or in its src, come as if they lay in `folder`."""
+        """Packages at the top of the `project`, or in its src, come as if they lay in `folder`.
+
+        With `keeps_src`, those in the src of `folder` itself stay there.
+        """
+        self._src = folder / "src" if keeps_src else None
+        self.unnamed: set[str] = set()
         self.folder, self.name, self.provided = folder, name, {"torch", "", *provided}
         self.files = {name: source}
         self.from_the_project: list[str] = []
-        self._project = [each for each in (project, project / "src") if each != folder]
+        self._project = [
+            each for each in (self._src, project, project / "src") if each and each != folder
+        ]
         self._roots = {name: folder}  # what each file's name is relative to
         self._dotted: set[str] = set()
         self._size = len(source)
@@ -63,7 +84,7 @@ class Bundle:
     def imports(self) -> frozenset[str]:
         beside = {part.removesuffix(".py") for name in self.files for part in name.split("/")[:1]}
         beside |= {PurePosixPath(name).stem for name in self.files if _is_beside(name, self.name)}
-        return frozenset(self.modules - beside)
+        return frozenset(self.modules - beside - {*self.from_the_project})
 
     @property
     def from_the_stack(self) -> list[str]:
@@ -72,7 +93,8 @@ class Bundle:
 
     @property
     def own_sources(self) -> list[bytes]:
-        names = [name for name in self.files if name.endswith(".py") and name != _LABTOOLS.name]
+        names = [e for e in self.files if e.endswith(".py") and e not in self.unnamed]
+        names = [name for name in names if name != _LABTOOLS.name]
         return [self.files[name] for name in dict.fromkeys([self.name, *names])]
 
     def include(self, given: Path, cwd: Path) -> None:
@@ -90,7 +112,7 @@ class Bundle:
                     raise UsageError(_too_large(file))
 
     def bring_along(self, arg: str, cwd: Path) -> str:
-        """An argument that names a file gets the file, and the path that it has in the probe."""
+        """An argument gets the file or folder that it names, and its path in the probe."""
         option, equals, value = arg.partition("=") if arg.startswith("-") else ("", "", arg)
         with suppress(OSError):
             if value and (cwd / value).is_file():
@@ -100,7 +122,49 @@ class Bundle:
                 if not self._add(name, cwd / value):
                     raise UsageError(_too_large(cwd / value))
                 return option + equals + name
+            folder = Path(os.path.normpath(cwd / value))
+            if cwd in folder.parents and _is_plain_relative(name := str(folder.relative_to(cwd))):
+                self._take_whole(folder, cwd)
+                return (
+                    option + equals + name if Path(value).is_absolute() and folder.is_dir() else arg
+                )
         return arg
+
+    def fill_up(self, names: Iterable[str]) -> int:
+        """Adds files that no code leads to, the smallest first. Returns how many found no room."""
+        wanted = [e for e in names if e not in self.files and not would_replace(e, self.provided)]
+        wanted.sort(key=lambda name: (not name.endswith(".py"), name.count("/")))
+        near = [
+            name for name in wanted[:_MOST_FILES] if _may_be_copied(self.folder / name, self.folder)
+        ]
+        sizes = {name: (self.folder / name).stat().st_size for name in near}
+        for name in sorted(sizes, key=sizes.__getitem__):
+            if self._size + sizes[name] > TOTAL_LIMIT:
+                break
+            with suppress(UsageError):  # if the run asks for it, that is said
+                self.files[name] = _read(self.folder / name)
+                self._size += sizes[name]
+                self.unnamed.add(name)
+        return len(sizes.keys() - self.unnamed) + len(wanted[_MOST_FILES:])
+
+    def take_named_in_parts(self, words: Iterable[str]) -> None:
+        """As data/NAME/train.bin is, when NAME comes from an argument or from another file."""
+        used = [*map(references, self.own_sources)]
+        strings = {*words}.union(*(e.strings - e.outputs for e in used))
+        folders = [self.folder]
+        for _ in range(_MOST_PARTS):
+            named = [each for folder in folders for each in _named_in(folder, strings)]
+            for file in named if self.folder not in folders else ():
+                if _may_be_copied(file, self.folder) and file.suffix != ".py":
+                    self._add(file.relative_to(self.folder).as_posix(), file)
+            folders = [each for each in named if each.is_dir() and each not in folders]
+
+    def _take_whole(self, folder: Path, root: Path) -> None:
+        """If it fits. Otherwise the run shows whether it was needed."""
+        files = [e for e in islice(files_below(folder), _MOST_FILES + 1) if _may_be_copied(e, root)]
+        size = sum(each.stat().st_size for each in files)
+        for file in files if len(files) <= _MOST_FILES and self._size + size <= TOTAL_LIMIT else ():
+            self._add(file.relative_to(root).as_posix(), file, root)
 
     def take_named(self, names: set[str]) -> None:
         for file in files_named(names, self.folder) if names else ():
@@ -123,8 +187,8 @@ class Bundle:
             if home := self._project_folder_of(module.partition(".")[0], root / name):
                 only = replace(used, modules={module})
                 wanted |= {(file, home) for file in self._imported(home / "_", home, only)}
-        for file, base in sorted(wanted):
-            if _may_be_copied(file, base):
+        for file, home in sorted(wanted):
+            if _may_be_copied(file, base := self.folder if home == self._src else home):
                 # One that is too large stays behind; the run shows whether it was needed.
                 self._add(file.relative_to(base).as_posix(), file, base)
         if any(module.partition(".")[0] == "labtools" for module in used.modules):

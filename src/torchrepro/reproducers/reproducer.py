@@ -33,10 +33,14 @@ class Reproducer:
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: tuple[Mount, ...] = ()
     launcher: tuple[str, ...] = ()  # between `python` and the file, as in ("-m", "pytest")
+    targets: tuple[str, ...] = ()  # started in that file's place: a module, or several tests
     import_paths: tuple[str, ...] = ()  # folders of its own that Python would not search by itself
     inferred: Mapping[str, str] = field(default_factory=dict)  # goes into each record
     # These change no run, so they are in no key.
     origins: tuple[Path, ...] = field(default=(), compare=False)  # where it would run by hand
+    # The project's files that nothing in the code leads to.
+    unnamed: frozenset[str] = field(default=frozenset(), compare=False)
+    declared: Requirements = field(default_factory=Requirements, compare=False)  # by its project
     needs: Needs = field(default_factory=Needs, compare=False)  # the request takes these up
     installs: Requirements = field(default_factory=Requirements, compare=False)  # a notebook's
     is_a_strangers: bool = field(default=False, compare=False)  # it never ran on this machine
@@ -46,7 +50,7 @@ class Reproducer:
     @cached_property
     def info(self) -> ScriptInfo:
         mounts = [(mount.path.name, mount.listing) for mount in self.mounts]
-        given = [part for part in (dict(self.env), mounts, self.launcher) if part]
+        given = [part for part in (dict(self.env), mounts, self.launcher, self.targets) if part]
         return ScriptInfo(name=self.name, args=self.args, digest=digest_of(self.files, *given))
 
     @cached_property
@@ -62,13 +66,22 @@ class Reproducer:
         return without_secrets(text, self.secrets)
 
     @property
+    def title(self) -> str:
+        return " ".join(self.targets) or self.name
+
+    @property
+    def used(self) -> list[str]:
+        """The files that its code imports or names."""
+        return [name for name in self.files if name not in self.unnamed]
+
+    @property
     def text(self) -> str:
         return self.files[self.name].decode(errors="replace")
 
     @property
     def sources(self) -> dict[str, str]:
-        """The text of each Python file, the script's first."""
-        names = [self.name, *(name for name in self.files if name.endswith(".py"))]
+        """The text of each Python file that it uses, the script's first."""
+        names = [self.name, *(name for name in self.used if name.endswith(".py"))]
         return {name: self.files[name].decode(errors="replace") for name in names}
 
     def copy_to(self, folder: Path) -> None:
@@ -96,6 +109,8 @@ class Invocation:
     test: str = ""  # what follows `::` in the file's name
     processes: int | None = None  # for torch's launcher; 0 for none, and None to work it out
     gpus: int | None = None  # when that is stated
+    no_infer: Collection[str] = ()
+    with_its_project: bool = False  # the files that git tracks, and what they declare
 
 
 class Kind(Protocol):

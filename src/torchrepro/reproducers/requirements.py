@@ -4,7 +4,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class Requirements:
     packages: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)  # all that is not taken as it stands
     within: Path | None = None  # a notebook may be a stranger's, and reads no file outside this
+    is_a_guess: bool = False  # nobody asked for them, so a line that cannot be had stops nothing
     _files: set[Path] = field(default_factory=set)
 
     def add_file(self, path: Path) -> None:
@@ -44,9 +46,7 @@ class Requirements:
             raise UsageError(f"There is no requirements file {path}. Check the path.")
         below = os.path.relpath(path.resolve(), self.within) if self.within else ""
         if any(part.startswith(".") for part in Path(below).parts):
-            raise UsageError(
-                f"{path} is hidden, or outside the notebook's folder. Give it with -r."
-            )
+            raise UsageError(f"{path} is hidden, or outside the folder. Give it with -r.")
         if path.stat().st_size > SIZE_LIMIT:
             raise UsageError(f"{path} is over 1 MB, which no list of packages is. Check the path.")
         if path.resolve() in self._files:
@@ -67,11 +67,25 @@ class Requirements:
             line = re.sub(r"(^|\s)#.*", "", line).strip()
             requirement, *options = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line, maxsplit=1)
             try:
-                self.add_arguments(
-                    [requirement.strip(), *shlex.split("".join(options))], path.parent
-                )
+                with self.skipping_what_cannot_be_had():
+                    self.add_arguments(
+                        [requirement.strip(), *shlex.split("".join(options))], path.parent
+                    )
             except (UsageError, ValueError) as error:
                 raise UsageError(f"{path}, line {number}: {error}") from None
+
+    @contextmanager
+    def skipping_what_cannot_be_had(self) -> Iterator[None]:
+        """Only for a guess."""
+        try:
+            yield
+        except (UsageError, ValueError) as error:
+            if not self.is_a_guess:
+                raise
+            if not str(error).startswith("`-e ."):  # the project itself, whose files come along
+                self._caution(
+                    f"A declared dependency is left out: {str(error).partition('. ')[0]}."
+                )
 
     def add_arguments(self, arguments: Sequence[str], folder: Path) -> None:
         for option, value in options_and_packages(arguments):

@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -100,6 +100,7 @@ class DockerRunner:
         api = self.client.api
         # A user's image must be free to remove as soon as we return.
         leaves_early = job.ends_after_one_line and (job.image or self.image) == BASE_IMAGE
+        leaves_early &= job.on_stderr is None  # the engine keeps no order between the streams
         with engine_errors("running the probe"), ExitStack() as removal:
             name = self._container(job, removal)
             stream = api.attach_socket(name, {"stdout": 1, "stderr": 1, "stream": 1})
@@ -108,7 +109,7 @@ class DockerRunner:
             try:
                 self._start(name)
                 watchdog.start()
-                stdout, stderr = _read_streams(stream, leaves_early)
+                stdout, stderr = _read_streams(stream, leaves_early, job.on_stderr)
             finally:
                 watchdog.cancel()
                 getattr(stream, "_response", stream).close()
@@ -232,10 +233,15 @@ class DockerRunner:
                     self._remove(container["Id"])
 
 
-def _read_streams(stream: Any, only_one_line: bool) -> tuple[bytes, bytes]:
+def _read_streams(
+    stream: Any, only_one_line: bool, on_stderr: Callable[[bytes], None] | None
+) -> tuple[bytes, bytes]:
     stdout, stderr = bytearray(), bytearray()
     for kind, data in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
-        (stdout if kind == STDOUT else stderr).extend(data)
+        if kind != STDOUT and on_stderr:
+            on_stderr(data)
+        else:
+            (stdout if kind == STDOUT else stderr).extend(data)
         if len(stdout) + len(stderr) > REPLY_LIMIT:
             return b"", b""
         if only_one_line and stdout.endswith(b"\n"):

@@ -3,7 +3,9 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from torchrepro.errors import UnavailableError, UsageError
@@ -28,14 +30,17 @@ class LocalRunner:
         return host
 
     def run(self, job: Job, timeout: float) -> bytes:
-        with subprocess.Popen(
-            job.command,
-            env=_environment(job),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        ) as process:
+        with (
+            _passing_on(job.on_stderr) as errors,
+            subprocess.Popen(
+                job.command,
+                env=_environment(job),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,
+            ) as process,
+        ):
             try:
                 stdout, stderr = process.communicate(timeout=timeout)
             except subprocess.TimeoutExpired:
@@ -47,7 +52,7 @@ class LocalRunner:
                     process.wait(10)
                 process.kill()
         if process.returncode:
-            said = one_line(stderr.decode(errors="replace")[-300:])
+            said = one_line((stderr or b"").decode(errors="replace")[-300:])
             raise UnavailableError(
                 f"The probe ended without a result (status {process.returncode}): {said} "
                 "Run it again, or try `torchrepro doctor`."
@@ -60,6 +65,28 @@ class LocalRunner:
             return subprocess.run(job.command, env=_environment(job), check=False).returncode
         finally:
             signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def _passing_on(receive: Callable[[bytes], None] | None) -> Iterator[int]:
+    """A pipe whose contents go to `receive` as they come."""
+    if receive is None:
+        yield subprocess.PIPE
+        return
+    reading, writing = os.pipe()
+
+    def pass_on() -> None:
+        with os.fdopen(reading, "rb") as pipe:
+            for line in pipe:
+                receive(line)
+
+    with ThreadPoolExecutor(1) as thread:
+        passing = thread.submit(pass_on)
+        try:
+            yield writing
+        finally:
+            os.close(writing)
+    passing.result()
 
 
 def refuse_image(image: str | None) -> None:

@@ -1,6 +1,6 @@
 """What every runner does: run one command with some folders in view."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -9,7 +9,7 @@ from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import RunnerName
 from torchrepro.progress import Progress
 
-REPLY_LIMIT = 8 * 1024 * 1024  # far above anything the supervisor prints
+REPLY_LIMIT = 64 * 1024 * 1024  # far above anything the supervisor prints
 WITHOUT_LIMITS = (
     "This engine cannot limit a container's memory or processes. A rootless one needs cgroup v2, "
     "with systemd delegating the memory and pids controllers."
@@ -31,6 +31,7 @@ class Job:
     image: str | None = None  # to run in, in place of the runner's own
     ends_after_one_line: bool = False  # so that line is all there is to wait for
     writable: Path | None = None  # one of `mounts`; never for a user's code
+    on_stderr: Callable[[bytes], None] | None = None  # gets each piece as it comes
 
 
 class Workplace(Protocol):

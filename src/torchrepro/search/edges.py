@@ -105,6 +105,19 @@ class Search:
             runs = supposed.setdefault(index, [])
             runs.append(combined(runs) if runs else "reproduced" if index == self.bad else "absent")
 
+    def likely_left(self, samples: Samples) -> int:
+        """The halvings of each open side, and the repeats beside the edges."""
+        edges, unprobed = self.edges(samples), self.size - len(samples)
+        if self.exhaustive or edges is None:
+            to_search = unprobed if self.exhaustive else min(unprobed, self.budget)
+            return to_search * self.repeat + _RUNS_ON_A_BAD_POINT + _RUNS_BESIDE_AN_EDGE
+        low = -1 if edges.good_before is None else edges.good_before
+        high = self.size if edges.good_after is None else edges.good_after
+        sides = (range(low + 1, edges.first_bad), range(edges.last_bad + 1, high))
+        halvings = sum(_halvings(sum(index not in samples for index in side)) for side in sides)
+        to_repeat = {*self._confirmations(samples, edges)}
+        return halvings * self.repeat + len(to_repeat) + (_RUNS_BESIDE_AN_EDGE if halvings else 0)
+
     def likely_next(self, samples: Samples, running: int) -> int | None:
         """What to prepare while `running` runs. A point that follows either outcome is best."""
         verdicts: tuple[Verdict, ...] = ("absent", "reproduced")

@@ -23,6 +23,9 @@ class Survey:
         if samples.keys() >= {*landmarks(self.series)}:
             yield from _refinements({index: self.outcome(index) for index in samples})
 
+    def likely_left(self, samples: Samples) -> int:
+        return len([*self.upcoming(samples)])
+
     def likely_next(self, samples: Samples, running: int) -> int | None:
         return next((i for i in landmarks(self.series) if i not in samples and i != running), None)
 

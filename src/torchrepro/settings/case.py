@@ -91,7 +91,7 @@ def case_of(name: str, script: Reproducer, layers: Layers, found: Requirements) 
     """Adds the layers that depend on the others: `found`, and what is inferred from the script."""
     flags = layers.get("flags", Settings())
     settings, noted = _completed(script, {**layers, "listed": from_requirements(found, flags)})
-    if settings.is_set_by_user("tolerance") and not settings.good:
+    if settings.is_set_by_user("tolerance") and not (settings.good or settings.releases):
         raise UsageError("--tolerance is for comparing with a release that works. Add --good.")
     words = tuple(map(script.without_secrets, settings.match or ()))
     symptom, ignore_values = ErrorSymptom(Signature(words)), settings.ignore_values
@@ -113,6 +113,7 @@ def invocation_of(settings: Settings) -> Invocation:
         mount=settings.mount,
         processes=settings.nproc_per_node,
         gpus=settings.gpus,
+        no_infer=settings.no_infer,
     )
 
 
@@ -129,6 +130,7 @@ def stack_of(settings: Settings) -> StackSpec:
             replace(each, variants=settings.weight_variants or ("",)) for each in settings.models
         ),
         named=settings.named_packages,
+        guessed=settings.guessed_packages or (),
         max_download=DEFAULT_LIMIT if settings.max_download is None else settings.max_download,
         full=bool(settings.full_stack),
     )
@@ -143,7 +145,7 @@ def gpus_of(settings: Settings) -> GpuRequest:
         cards=settings.cards,
         needs_card=bool(settings.needs_card),
         declined=settings.gpus == 0 or settings.gpu == "none",
-        inferred=settings.origins.get("gpus") == "inferred",
+        inferred=bool(settings.gpus) and settings.origins.get("gpus") == "inferred",
         compute=not settings.no_compute,
         capability=settings.capability or "",
     )
@@ -156,19 +158,20 @@ def require_gpu_count(settings: Settings) -> None:
 
 def _completed(script: Reproducer, layers: Layers) -> tuple[Settings, Reproducer]:
     stated = merge(layers)
-    if stated.stack and (stated.stack.is_host or stated.stack.image):
+    if stated.stack and stated.stack.brings_its_packages:
         stated = merge(layers := _with_only_the_users_packages(layers))
     inferred = from_script(script, stated)
     stating = (layer for origin, layer in layers.items() if origin != "issue")
     named = [requirement_name(each) for layer in stating for each in layer.packages]
     inferred = replace(
         inferred,
+        guessed_packages=inferred.packages,
         named_packages=(
             *named,
             *filter(None, [stated.package and requirement_name(stated.package)]),
         ),
     )
-    return merge({**layers, "inferred": inferred}), with_inferences_noted(script, inferred)
+    return merge({**layers, "inferred": inferred}), with_inferences_noted(script, inferred, stated)
 
 
 def _with_only_the_users_packages(layers: Layers) -> Layers:
@@ -177,5 +180,5 @@ def _with_only_the_users_packages(layers: Layers) -> Layers:
     remaining = merge(kept).packages
     dropped = ", ".join(each for each in merge(layers).packages if each not in remaining)
     said = [f"This stack brings its own packages, so {dropped} is not added."] if dropped else []
-    flags = replace(kept["flags"], no_infer=(*kept["flags"].no_infer, "packages"))
+    flags = kept["flags"]
     return kept | {"flags": replace(flags, cautions=(*flags.cautions, *said))}

@@ -55,6 +55,7 @@ def _open_cluster(address: str, settings: Settings, store: Store) -> Cluster:
         "--wheels": settings.wheels,
         "--source": settings.overlays or settings.moving,
         "--cards": settings.cards,
+        "--keep": settings.keep,
         "--images": settings.images,
         f"--stack {HOST}": stack.is_host,
         "--good with a wheel": (settings.good or "").endswith(".whl"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torchrepro.errors import UsageError
+from torchrepro.errors import UsageError, suggest
 from torchrepro.gpus.modes import MAX_MEMORY, parse_capability
 from torchrepro.settings.options import Places, Variables, listed
 from torchrepro.settings.parsing import models_from, release_spec, requirements_from
@@ -20,6 +20,7 @@ from torchrepro.stacks.stack import HOST, named_stack
 from torchrepro.units import parse_size
 
 _CHOOSE_THE_STACK = ("torch", "stack", "wheel", "image")
+_INFERRED = ("gpus", "packages", "launcher", "models", "files")
 _BRING_A_PYTHON = ("wheel", "image", "images", "wheels", "nightly")
 
 
@@ -83,6 +84,8 @@ def _refuse_clashes(given: Mapping[str, Any]) -> None:
         raise UsageError("--capability is the virtual card's. Drop it, or use --gpu virtual.")
     if given.get("python") and (given.get("stack") == HOST or any(map(given.get, _BRING_A_PYTHON))):
         raise UsageError("That stack brings its own Python. Drop --python, or use --torch.")
+    if given.get("keep") == "":
+        raise UsageError("--keep is empty. Give it a folder, or leave it out.")
     if not given.get("good", "unset").strip():
         raise UsageError("--good is empty. Give it a release, or leave it out.")
 
@@ -112,6 +115,13 @@ def _date(value: object) -> datetime.date:
         return datetime.datetime.fromisoformat(str(value)).date()
     except ValueError:
         raise UsageError(f"--date is {value}. Write a day like 2024-07-31.") from None
+
+
+def _not_inferred(value: Variables) -> tuple[str, ...]:
+    names = ",".join(listed(value)).replace(" ", "").split(",")
+    for name in (each for each in names if each not in (*_INFERRED, "all")):
+        raise UsageError(f"--no-infer does not know {name!r}. {suggest(name, [*_INFERRED, 'all'])}")
+    return _INFERRED if "all" in names else tuple(names)
 
 
 def _words(value: Variables) -> tuple[str, ...]:
@@ -147,5 +157,7 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "history": str,
     "only": _words,
     "junit": Path,
+    "keep": Path,
+    "no_infer": _not_inferred,
     "out": Path,
 }

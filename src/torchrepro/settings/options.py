@@ -31,6 +31,10 @@ def _version(help: str, name: str | None = None) -> Flag:
     return Flag(help, "V", name, offers="versions")
 
 
+_TOLERANCE = Flag("Relative, for printed numbers. Default: 0.001.", "X", within=(0, 1))
+_FRESH = Flag("Ignore stored evidence.", repeats_the_run=False)
+
+
 class PackageOptions(TypedDict, total=False):
     packages: Annotated[
         Words | None, Flag("Add a package of the stack's period.", "REQUIREMENT", "--with")
@@ -43,13 +47,7 @@ class PackageOptions(TypedDict, total=False):
     model: Annotated[Words | None, Flag("A Hugging Face model, as owner/name[@revision].", "NAME")]
 
 
-class StackOptions(PackageOptions, total=False):
-    torch: Annotated[
-        str | None, _version("A release; 1.4 is the newest 1.4.x, and 2.4.0+cu118 that build.")
-    ]
-    stack: Annotated[str | None, Flag("A named stack, or host.", "NAME", offers="stacks")]
-    wheel: Annotated[Where | None, Flag("Any torch wheel.", "FILE")]
-    image: Annotated[str | None, Flag("A container image with its own Python and torch.", "REF")]
+class SetUpOptions(PackageOptions, total=False):
     full_stack: Annotated[bool, Flag("Install all of NVIDIA's libraries, even with no card.")]
     apex: Annotated[str | None, Flag("A packaged apex, like 2020-02.", "NAME")]
     source: Annotated[
@@ -76,10 +74,16 @@ class StackOptions(PackageOptions, total=False):
     ]
 
 
-class BugOptions(TypedDict, total=False):
-    match: Annotated[
-        Words | None, Flag("The bug's words, pasted or as a regex. Repeat for others.", "WORDS")
+class StackOptions(SetUpOptions, total=False):
+    torch: Annotated[
+        str | None, _version("A release; 1.4 is the newest 1.4.x, and 2.4.0+cu118 that build.")
     ]
+    stack: Annotated[str | None, Flag("A named stack, or host.", "NAME", offers="stacks")]
+    wheel: Annotated[Where | None, Flag("Any torch wheel.", "FILE")]
+    image: Annotated[str | None, Flag("A container image with its own Python and torch.", "REF")]
+
+
+class ScriptOptions(TypedDict, total=False):
     ignore_values: Annotated[bool, Flag("The bug does not depend on what kernels compute.")]
     env: Annotated[
         Variables | None, Flag("Set a variable; NAME alone passes on yours.", "NAME[=VALUE]")
@@ -92,6 +96,16 @@ class BugOptions(TypedDict, total=False):
     mount: Annotated[Places | None, Flag("Show a file or folder of any size, read-only.", "PATH")]
 
 
+class BugOptions(ScriptOptions, total=False):
+    match: Annotated[
+        Words | None, Flag("The bug's words, pasted or as a regex. Repeat for others.", "WORDS")
+    ]
+
+
+class ModuleOptions(TypedDict, total=False):
+    module: Annotated[str | None, Flag("Run a module of this project, as python -m does.", "NAME")]
+
+
 class SymptomOptions(TypedDict, total=False):
     good: Annotated[
         str | None, _version("A release that works, older or newer. What differs is the bug.")
@@ -100,13 +114,21 @@ class SymptomOptions(TypedDict, total=False):
         SymptomName | None,
         Flag("Look only for this. Default with --good: the strongest difference."),
     ]
-    tolerance: Annotated[
-        float | None, Flag("Relative, for printed numbers. Default: 0.001.", "X", within=(0, 1))
-    ]
+    tolerance: Annotated[float | None, _TOLERANCE]
 
 
 class WorkOptions(TypedDict, total=False):
-    timeout: Annotated[float | None, Flag("Per probe. Default: 300.", "SECONDS", within=(0.1, 1e6))]
+    no_infer: Annotated[
+        Words | None,
+        Flag("Do not work out gpus, packages, launcher, models, files, or all.", "WHAT"),
+    ]
+    verbose: Annotated[
+        bool, Flag("Show the script's output as it comes.", short="-v", repeats_the_run=False)
+    ]
+    timeout: Annotated[
+        float | None,
+        Flag("Per probe. Default: 300, and 1800 in a matrix.", "SECONDS", within=(0.1, 1e6)),
+    ]
     out: Annotated[
         Where | None,
         Flag("Default: reports for a lab, else reports/runs.", "DIR", repeats_the_run=False),
@@ -136,7 +158,7 @@ class IssueOptions(TypedDict, total=False):
 class ProbeOptions(
     StackOptions, BugOptions, SymptomOptions, IssueOptions, WorkOptions, total=False
 ):
-    fresh: Annotated[bool, Flag("Ignore stored evidence.", repeats_the_run=False)]
+    fresh: Annotated[bool, _FRESH]
 
 
 class HistoryOptions(TypedDict, total=False):
@@ -150,7 +172,10 @@ class HistoryOptions(TypedDict, total=False):
     ]
 
 
-class RunOptions(ProbeOptions, HistoryOptions, total=False):
+class RunOptions(ProbeOptions, ModuleOptions, HistoryOptions, total=False):
+    keep: Annotated[
+        Where | None, Flag("Save the files that the script writes.", "DIR", repeats_the_run=False)
+    ]
     repeat: Annotated[int | None, Flag("Script: runs, for a flaky bug.", "N", within=(1, 1000))]
     only: Annotated[Words | None, Flag("Lab: only these experiments; * is a wildcard.", "ID")]
     timeline: Annotated[bool, Flag("Lab: measure its timelines again.")]
@@ -159,7 +184,7 @@ class RunOptions(ProbeOptions, HistoryOptions, total=False):
     allow_missing: Annotated[bool, Flag("Lab: pass even if some stacks cannot be had.")]
 
 
-class AxisOptions(ProbeOptions, total=False):
+class AxisOptions(ProbeOptions, ModuleOptions, total=False):
     package: Annotated[
         str | None, Flag("Search this package's releases, on a fixed torch.", "NAME")
     ]
@@ -205,6 +230,17 @@ class TriageOptions(ProbeOptions, RangeOptions, HistoryOptions, total=False):
 
 class CheckOptions(StackOptions, WorkOptions, total=False):
     junit: Annotated[Where | None, Flag("Also write the verdicts as JUnit XML.", "FILE")]
+
+
+class MatrixOptions(
+    SetUpOptions, ScriptOptions, ModuleOptions, RangeOptions, WorkOptions, total=False
+):
+    torch: Annotated[
+        Words | None, Flag("The releases; 2.4 is the newest 2.4.x.", "A,B,C", offers="versions")
+    ]
+    tolerance: Annotated[float | None, _TOLERANCE]
+    fresh: Annotated[bool, _FRESH]
+    junit: Annotated[Where | None, Flag("Also write the table as JUnit XML.", "FILE")]
 
 
 class NewOptions(PackageOptions, BugOptions, total=False):

@@ -31,13 +31,14 @@ class Settings:
     """A field is None where nothing sets it. Most are named after their option."""
 
     # The script.
+    module: str | None = None
     args: tuple[str, ...] | None = None
     env: tuple[str, ...] = _adding_up(lambda setting: setting.partition("=")[0])
     include: tuple[Path, ...] = _adding_up()
     mount: tuple[Path, ...] = _adding_up()
     nproc_per_node: int | None = None
     provided: tuple[str, ...] = _adding_up()  # modules that a checkout or an axis supplies
-    no_infer: tuple[str, ...] = _adding_up()  # the fields that are not taken from the script
+    no_infer: tuple[str, ...] = _adding_up()  # what is not taken from the script
 
     # A bug report.
     script: Path | None = None  # to run in place of its code
@@ -54,6 +55,7 @@ class Settings:
     full_stack: bool | None = None
     max_download: int | None = None
     named_packages: tuple[str, ...] | None = None  # those that were not inferred, nor a report's
+    guessed_packages: tuple[str, ...] | None = None  # a run may go on without these
     weight_variants: tuple[str, ...] | None = None
 
     # The GPUs.
@@ -87,6 +89,7 @@ class Settings:
     wheels: str | None = None
     nightly: bool | None = None
     all: bool | None = None
+    releases: tuple[str, ...] | None = None  # a matrix's, where they are listed
 
     # What a command does beyond that.
     variant: str | None = None
@@ -97,6 +100,8 @@ class Settings:
     history: str | None = None  # as it was typed
     minutes: float | None = None
     junit: Path | None = None
+    keep: Path | None = None
+    verbose: bool | None = None
 
     # Where the work is done, and where it goes.
     runner: RunnerName | None = None
@@ -126,7 +131,9 @@ class Settings:
 
     @property
     def torch_moves(self) -> bool:
-        return bool(self.searching or self.timeline) and not (self.package or self.moving)
+        return bool(self.searching or self.timeline or self.releases) and not (
+            self.package or self.moving
+        )
 
 
 Layers = Mapping[Origin, Settings]

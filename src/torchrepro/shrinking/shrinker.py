@@ -33,6 +33,7 @@ _EDITORS = (edits.statements, edits.blocks, edits.arguments)
 _LEAST_LIMIT = 16.0  # seconds, for a trial that an edit has made endless
 _LEAST_PATIENCE = 4.0
 _RUNS_WITHOUT_A_SEED = 4
+_LEAST_TRIALS = 20  # as a rule, beside one for each line
 _SEEDS = re.compile(rb"seed\w*\(")
 _DRAWS = re.compile(
     rb"\b(rand(n|int|perm)?(_like)?|random_?|normal_?|uniform_?|bernoulli_?|multinomial|choice"
@@ -53,6 +54,8 @@ class Shrunk:
 
 
 def check(script: Reproducer) -> None:
+    if script.targets:
+        raise UsageError("shrink cuts down one file. Name it, and its test as in FILE::TEST.")
     source = script.files[script.name]
     if len(source) > SIZE_LIMIT:
         raise UsageError(
@@ -82,6 +85,7 @@ class _Shrinker:
 
     def run(self) -> Shrunk:
         prober, is_minimal = self._prober, False
+        prober.pace.begin("Shrinking the script", _LEAST_TRIALS + self._drafts[0].lines)
         with suppress(TimeSpentError):
             if not self._by_forking():
                 self._reduce(self._hasty, self._for_trials(prober.executing), _EDITORS)

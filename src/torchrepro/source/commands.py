@@ -23,6 +23,7 @@ _SETS_ITS_RANK = re.compile(
 _HAS_AN_ADDRESS = re.compile(r"MASTER_ADDR('\] = |', |': |=)|(tcp|file)://|store=|'fake'")
 _ALSO_RUNS_ALONE = re.compile(
     rf"'{_RANK}' (not )?in (os\.)?environ|\bif .*(environ\.get|getenv)\('{_RANK}'"
+    rf"|(environ\.get|getenv)\('{_RANK}', '?-1'?\)+ (!=|==|>=?)"
     r"|rank (!=|==|>) -1|(?i:world_size) > 1"
 )
 
@@ -40,13 +41,23 @@ class Command:
     arguments: tuple[str, ...] = ()
 
 
-def quoted_command(name: str, text: str, code: str) -> Command:
-    """`code` is the `text` without its comments. Of several commands, a launcher's is taken."""
+def quoted_command(name: str, text: str, code: str, *, prefers_alone: bool = False) -> Command:
+    """`code` is the `text` without its comments. Of several commands, a launcher's is taken.
+
+    With `prefers_alone`, none is taken if they show that the script also runs without one.
+    """
     joined = re.sub(r"\\\n[ \t#]*", " ", text)
     lines = dict.fromkeys(each for each in joined.split("\n") if len(each) <= _LONGEST_COMMAND)
     found = filter(None, map(_COMMAND.search, lines))
     useful = (each for each in found if "torch" in each["program"] or name in each[0])
     quoted = [each for each in islice(useful, _MOST_COMMANDS) if each[0][:40] not in code]
+    plain = [
+        line
+        for line in quoted
+        if "torch" not in line["program"] and (line["script"] or "").rpartition("/")[2] == name
+    ]
+    if prefers_alone and plain and plain != quoted and _ALSO_RUNS_ALONE.search(code):
+        return Command()
     for line in quoted:
         is_launcher = "torch" in line["program"]
         if is_launcher and (line["script"] or "--nproc" in line["options"]):
@@ -54,7 +65,6 @@ def quoted_command(name: str, text: str, code: str) -> Command:
             processes = 1 if not count else min(int(count[1]), 8) if count[1].isdecimal() else None
             is_old = line["program"].endswith("launch") and not re.search("use.env", line[0])
             return _command(line, Launch(processes, is_old))
-    plain = [line for line in quoted if (line["script"] or "").rpartition("/")[2] == name]
     # Two commands tend to show a case that fails and one that does not.
     return _command(plain[0], None) if len(plain) == 1 else Command()
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from torchrepro.source.syntax import parsed
 
@@ -26,10 +26,10 @@ _ENTRY_POINTS = {"torch.compile": "torch.compile", "torch._dynamo.optimize": "dy
 _OPTIONS = {"backend", "mode", "fullgraph", "dynamic", "options"}
 
 
-def compiler_need(files: Mapping[str, bytes], script: str) -> dict[str, str]:
+def compiler_need(sources: Iterable[bytes]) -> dict[str, str]:
     """An entry for `inferred`, or none. What this misses is found when the script runs."""
-    for name in dict.fromkeys([script, *(name for name in files if name.endswith(".py"))]):
-        if _HINT.search(files[name]) and (use := next(_uses(files[name]), None)):
+    for source in sources:
+        if _HINT.search(source) and (use := next(_uses(source), None)):
             return need_for(use)
     return {}
 

@@ -60,6 +60,7 @@ MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 class Needs:
     gpus: int = 0
     can_do_without_gpus: bool = False  # it asks whether there are any
+    chooses_the_cpu: bool = False  # by its arguments
     packages: tuple[str, ...] = ()
     models: tuple[tuple[str, bool], ...] = ()  # each name, and whether its weights are loaded
     weight_variants: tuple[str, ...] = ("",)  # as in variant="fp16"; "" is the usual one

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torchrepro.errors import UnavailableError
 from torchrepro.stacks.allowance import Allowance, Download
 from torchrepro.stacks.extras import choose_wheels, least_download, requirement_name
+from torchrepro.stacks.guesses import what_can_be_had
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.models import model_layer
 from torchrepro.stacks.network import index_url
@@ -13,6 +15,7 @@ from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.uv import UNPACK_RATIO
 from torchrepro.stacks.wheels import wheels_layer
+from torchrepro.text import listed
 
 
 def with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> Stack:
@@ -48,10 +51,15 @@ def with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> S
 
     if {*spec.extras} <= present:
         return stack
-    wheels = wheels_for(spec.extras)
-    layer = wheels_layer(store, ", ".join(spec.extras), series, wheels, index=stack.index)
+    extras = what_can_be_had(spec, stack, wheels_for, store)
+    if left_out := tuple(each for each in spec.extras if each not in extras):
+        stack = _without(stack, left_out, store, offline)
+    if {*extras} <= present:
+        return stack
+    wheels = wheels_for(extras)
+    layer = wheels_layer(store, ", ".join(extras), series, wheels, index=stack.index)
     unasked: list[Download] = []
-    if len(named) < len(spec.extras) and not store.has(layer):
+    if len(named) < len(extras) and not store.has(layer):
         asked_for = {wheel.name for wheel in wheels_for(named)}
         unasked = [
             Download(wheel.sha256, wheel.pin, wheel.size // UNPACK_RATIO or None)
@@ -64,14 +72,34 @@ def with_extras(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> S
 
 def with_models(stack: Stack, spec: StackSpec, store: Store, offline: bool) -> Stack:
     can_read = bool(spec.models) and not (stack.has_old_transformers or stack.lacks_safetensors)
-    models = [model_layer(m, store, has_safetensors=can_read, offline=offline) for m in spec.models]
+    models = {}
+    for model in spec.models:
+        try:
+            if model.asked_for or model.name not in store.missing_models:
+                models[model] = model_layer(model, store, has_safetensors=can_read, offline=offline)
+        except UnavailableError:
+            if model.asked_for or offline:
+                raise
+            store.missing_models.add(model.name)
+    if left_out := tuple(f"the model {each.name}" for each in spec.models if each not in models):
+        stack = _without(stack, left_out, store, offline)
     unasked = (
         Download(part, layer.title, size)
-        for model, (layer, _) in zip(spec.models, models, strict=True)
+        for model, (layer, _) in models.items()
         for part, size in layer.parts.items()
         if not model.asked_for
     )
-    return replace(stack, models=tuple(models), unasked=(*stack.unasked, *unasked))
+    return replace(stack, models=tuple(models.values()), unasked=(*stack.unasked, *unasked))
+
+
+def _without(stack: Stack, left_out: Sequence[str], store: Store, offline: bool) -> Stack:
+    if not offline:
+        store.say_once(
+            f"On torch {stack.info.torch}, {listed(left_out)} cannot be had. That was only "
+            "inferred, so the run goes on without it, or with another version."
+        )
+    info = stack.info.model_copy(update={"left_out": (*stack.info.left_out, *left_out)})
+    return replace(stack, info=info)
 
 
 def allow_downloads(stack: Stack, store: Store) -> None:

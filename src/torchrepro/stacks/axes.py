@@ -103,6 +103,7 @@ def package_axis(base: StackSpec, package: str, first: str | None, last: str | N
             replace(
                 base,
                 extras=(*others, f"{name}=={version}"),
+                guessed=tuple(each for each in base.guessed if each in others),
                 extras_until=date and date + catalogue.PERIOD,
             ),
         )

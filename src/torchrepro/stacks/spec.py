@@ -28,6 +28,7 @@ class StackSpec:
     full: bool = False  # with all of NVIDIA's libraries, even where stubs would do
     # The extras that the user named, by name; None for all. The rest count against the limit.
     named: tuple[str, ...] | None = field(default=None, compare=False)
+    guessed: tuple[str, ...] = field(default=(), compare=False)  # extras that it may do without
     max_download: int = field(default=DEFAULT_LIMIT, compare=False)
 
     @property
@@ -47,6 +48,10 @@ class StackSpec:
     @property
     def is_host(self) -> bool:
         return self.torch is None
+
+    @property
+    def brings_its_packages(self) -> bool:
+        return self.is_host or bool(self.image)
 
     @property
     def title(self) -> str:

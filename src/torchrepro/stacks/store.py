@@ -67,6 +67,8 @@ class Store:
         self.limit = limit
         self.progress = progress
         self.allowance = Allowance()  # a store is opened for one case of one command
+        self.missing_models: set[str] = set()  # that were inferred, and are not asked for again
+        self._said: set[str] = set()
         self._layers = self.root / "layers"
         self._checked: set[str] | None = None  # layers, within `checking_once`
         self.histories = self.root / "histories"  # git repositories, which the limit leaves alone
@@ -84,6 +86,11 @@ class Store:
         root = os.environ.get("TORCHREPRO_CACHE") or user_cache_path("torchrepro")
         limit = os.environ.get("TORCHREPRO_CACHE_LIMIT") or _DEFAULT_LIMIT
         return cls(Path(root), parse_size(limit, "TORCHREPRO_CACHE_LIMIT"), progress)
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.progress.note(message)
 
     def scratch(self) -> AbstractContextManager[Path]:
         return scratch_folder(self.root / "scratch")

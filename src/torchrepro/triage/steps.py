@@ -29,6 +29,7 @@ from torchrepro.verdicts.doubts import Doubt, DoubtKind
 
 MINUTES = {"reported": 20, "newest": 10, "releases": 45, "stage": 10, "lines": 20, "script": 10}
 PROBES_FOR_AN_EDGE = 30  # `explain` goes on from the same evidence, with more
+_LIKELY_PROBES = {"reported": 3, "stage": 3}  # the longer steps make their own estimates
 NOT_YET = "the triage was interrupted before it"
 
 
@@ -53,6 +54,7 @@ def run_triage(prober: Prober, case: Case, issue: Issue, upstream: Upstream) -> 
     settings = case.settings
     span = releases_between(settings.first, settings.last)
     axis, allowed = release_axis(case.request.stack, span), settings.minutes or MINUTES["reported"]
+    prober.pace.begin("Running the report", _LIKELY_PROBES["reported"])
     try:
         found, axis = diagnose_along(
             _timed(prober, allowed), replace(case, newest=span[-1], oldest=span[0]), axis
@@ -83,6 +85,7 @@ def _follow_up(prober: Prober, triage: Triage, minutes: float | None) -> Iterato
     for name, (title, step) in steps.items():
         yield triage
         prober.progress.note(f"{title} ...")
+        prober.pace.begin(title, _LIKELY_PROBES.get(name, 1))
         allowed = minutes or MINUTES[name]
         try:
             why = step(prober, triage, allowed)

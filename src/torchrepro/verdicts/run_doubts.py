@@ -31,7 +31,7 @@ def doubt_from_failure(record: Record, problem: SetupProblem | None) -> Doubt:
     if problem is None:
         return Doubt(DoubtKind.OTHER_ERROR, words)
     sentence = f"{words.rstrip('.')}. {problem.advice}" if words else problem.advice
-    return Doubt(DoubtKind.SETUP, sentence)
+    return Doubt(DoubtKind.OTHER_ERROR if problem.is_a_mistake else DoubtKind.SETUP, sentence)
 
 
 def _doubts(record: Record, ignore_values: bool) -> Iterator[Doubt]:

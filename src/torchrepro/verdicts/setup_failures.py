@@ -42,6 +42,7 @@ class SetupProblem:
     # The probe lacks what a user's machine has, so this is no verdict whatever the bug's words are.
     # Otherwise it may be the bug, if the user says so; but no signature is derived from it.
     is_ours: bool = False
+    is_a_mistake: bool = False  # in the script's own code, which no set-up would cure
 
 
 @dataclass(frozen=True)
@@ -195,12 +196,19 @@ def _source(failure: _Failure) -> Iterator[SetupProblem]:
         yield SetupProblem(
             f"The script must be valid on the stack's Python, {python}; --python chooses another.",
             True,
+            is_a_mistake=_reads_all_of_python(python),
         )
     if "attempted relative import" in failure.words:
         yield SetupProblem("The script must run by itself. Import its package by name.", True)
     if failure.words.startswith(("NameError", "UnboundLocalError")):
         advice = "The script uses a name that it does not define. Add the missing line."
-        yield SetupProblem(advice, is_ours=failure.names("get_ipython"))
+        needs_ipython = failure.names("get_ipython")
+        yield SetupProblem(advice, is_ours=needs_ipython, is_a_mistake=not needs_ipython)
+
+
+def _reads_all_of_python(version: str) -> bool:
+    """Hardly any script needs grammar that came after 3.12."""
+    return [*map(int, re.findall(r"\d+", version)[:2])] >= [3, 12]
 
 
 _RULES: tuple[Callable[[_Failure], Iterator[SetupProblem]], ...] = (

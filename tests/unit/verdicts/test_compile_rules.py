@@ -46,7 +46,7 @@ def with_a_toolchain(run):
     ],
 )
 def test_the_need_is_read_from_any_of_the_scripts_files(source, use):
-    found = compiler_need({"x.py": b"import model", "model.py": source.encode()}, "x.py")
+    found = compiler_need([b"import model", source.encode()])
     assert found == ({COMPILER: f"a C++ compiler, for {use}"} if use else {})
 
 

@@ -83,7 +83,7 @@ def _about_a_doubt(
         return doubt, "Does it also happen with smaller inputs, or fewer steps?"
     if doubt.kind is DoubtKind.CHANCE:
         return doubt, "Could you fix its inputs, and have it print a check of its result?"
-    if doubt.kind in (DoubtKind.SETUP, DoubtKind.WITHHELD):
+    if trial.lacks_something or doubt.kind in (DoubtKind.SETUP, DoubtKind.WITHHELD):
         return doubt, _RUNS_BY_ITSELF
     if failures.lacks_the_api(seen) or issue.versions.platform:
         return doubt, _what_may_be_lacking(issue, chosen, trial)[1]

@@ -18,6 +18,7 @@ from torchrepro.settings.case import Case
 from torchrepro.settings.from_issue import HANGS_AFTER
 from torchrepro.source.syntax import code_of
 from torchrepro.verdicts.doubts import SETTLED_BY_OTHER_RUNS, DoubtKind
+from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.symptoms.watch import Watch
 
 MOST_PROBES = 8
@@ -49,14 +50,22 @@ class Trial:
     @property
     def progress(self) -> int:
         """How near it came."""
-        record, doubt = self.found.record, self.found.judgement.doubt
+        record = self.found.record
         if record is None or self.is_superseded:
             return 0
         if self.match and not (self.match.guess and self.match.confirmer == "the user"):
             return 4 if self.match.guess else 5
         if failures.lacks_the_api(record.observation):
             return 1
-        return 2 if doubt and doubt.kind is DoubtKind.SETUP else 3
+        return 2 if self.lacks_something else 3
+
+    @property
+    def lacks_something(self) -> bool:
+        """It failed for want of a name, a file or the like."""
+        found, kinds = self.found, (DoubtKind.SETUP, DoubtKind.OTHER_ERROR)
+        return bool(
+            found.record and found.judgement.is_doubted(kinds) and setup_problem(found.record)
+        )
 
 
 @dataclass

@@ -60,6 +60,9 @@ if "TORCHREPRO_NOTES" in os.environ:
     sys.excepthook = _excepthook
     atexit.register(lambda: _write_ending(getattr(sys, "last_value", None)))
 
+if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_EQUAL_DRAWS" in os.environ:
+    importlib.import_module("torchrepro_draws").start()
+
 if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_WATCH" in os.environ:
     importlib.import_module("torchrepro_meter").start(json.loads(os.environ["TORCHREPRO_WATCH"]))
 

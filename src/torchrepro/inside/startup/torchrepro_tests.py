@@ -1,6 +1,6 @@
-"""Run a file's tests so that each failure prints as a plain traceback.
+"""Run tests so that each failure prints as a plain traceback.
 
-python -m torchrepro_tests TEST_OR_NOTHING FILE [ARGUMENT ...]
+python -m torchrepro_tests TEST_OR_NOTHING TARGET [TARGET or ARGUMENT ...]
 """
 
 import sys
@@ -26,4 +26,6 @@ test, file, *arguments = sys.argv[1:]
 # A test that is marked as known to fail is the usual way to write a bug down.
 unittest.expectedFailure = lambda test_item: test_item
 options = ["-q", "-s", "--tb=native", "--runxfail", "-p", "no:cacheprovider"]
-sys.exit(pytest.main([*options, file + "::" + test if test else file, *arguments], [_Skips()]))
+# With no path, pytest follows the project's own `testpaths`.
+targets = [] if file == "." else [file + "::" + test if test else file]
+sys.exit(pytest.main([*options, *targets, *arguments], [_Skips()]))

@@ -1,13 +1,17 @@
 """Running one probe on this machine."""
 
+import shutil
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Record
 from torchrepro.gpus.modes import GpuPlan
 from torchrepro.probing.executors.protocol import Hook
+from torchrepro.probing.messages import Inbox
 from torchrepro.probing.probe import Probe
-from torchrepro.probing.replies import observation_from
+from torchrepro.probing.replies import fit_to_publish, observation_from
 from torchrepro.probing.staging import staged
 from torchrepro.runners.protocol import WITHOUT_LIMITS, Runner, RunnerError
 from torchrepro.stacks.stack import resolve
@@ -33,14 +37,32 @@ def perform_here(
     with (
         staged(runner, stack, gpus, store, probe.toolchain, check) as stage,
         ThreadPoolExecutor(1) as thread,  # left after the next line, which ends the script
-        stage.probe(reproducer, seconds, traced=probe.traced, seed=probe.attempt) as job,
-        store.progress.spinner(f"Running {reproducer.name} on torch {stack.info.torch}"),
+        stage.probe(
+            reproducer,
+            seconds,
+            traced=probe.traced,
+            seed=probe.attempt,
+            sends_output=probe.is_shown,
+            sends_files=bool(probe.keep_in),
+        ) as job,
+        store.progress.spinner(f"Running {reproducer.title} on torch {stack.info.torch}"),
     ):
+        own_paths = stage.own_paths() | {str(store.root): "/store"}
+        if probe.is_shown or probe.keep_in:
+            job = replace(job, on_stderr=_inbox(probe, store, own_paths).receive)
         running = thread.submit(runner.run, job, seconds + _GRACE_SECONDS)
         wait([running], _SECONDS_TO_START)
         on_start()
         while wait([running], 0.2).not_done:
             check()
         reply = running.result()
-    own_paths = stage.own_paths() | {str(store.root): "/store"}
     return probe.record_of(observation_from(reply, probe, own_paths))
+
+
+def _inbox(probe: Probe, store: Store, own_paths: Mapping[str, str]) -> Inbox:
+    def show(text: str) -> None:
+        store.progress.output(fit_to_publish(text, probe.reproducer, own_paths))
+
+    if folder := probe.keep_in and probe.keep_in / probe.digest:
+        shutil.rmtree(folder, ignore_errors=True)  # the same probe may be run a second time
+    return Inbox(show, folder)

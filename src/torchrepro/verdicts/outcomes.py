@@ -1,0 +1,136 @@
+"""How each test of a suite, or a whole script, fared in one run."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from torchrepro.evidence import failures, tracebacks
+from torchrepro.evidence.records import Raised, Record, TestOutcome
+from torchrepro.verdicts import values
+from torchrepro.verdicts.doubts import CUT_SHORT, DISTURBED, Doubt, DoubtKind
+from torchrepro.verdicts.run_doubts import doubt_about
+from torchrepro.verdicts.setup_failures import setup_problem
+from torchrepro.verdicts.signatures import own_lines
+
+Status = Literal["passed", "failed", "skipped", "not run"]
+_FAILED = (DoubtKind.SETUP, DoubtKind.OTHER_ERROR, DoubtKind.CPU_KERNEL_REFUSED)
+_TESTS_RAN = (0, 1)  # pytest's exit codes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    words: str = ""  # the error in one line, or why the test was skipped or not run
+    error: Raised | None = None
+    line: str | None = None  # the innermost of the project's own, as file.py:12
+    doubt: DoubtKind | None = None  # of one that was not run
+    ended_the_run: bool = False
+
+    @staticmethod
+    def not_run(doubt: Doubt) -> "Outcome":
+        return Outcome("not run", doubt.sentence, doubt=doubt.kind)
+
+    @property
+    def failure(self) -> tuple[str | None, str]:
+        """What two runs share if they fail in the same way."""
+        return self.line, tracebacks.root_error(self.error)[0] if self.error else ""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    record: Record
+    is_a_suite: bool
+    ignore_values: bool = False
+
+    @cached_property
+    def noted(self) -> dict[str, TestOutcome]:
+        return {each.test: each for each in self.record.observation.tests}
+
+    def of(self, test: str) -> Outcome:
+        if self._cut_short and self._cut_short.kind in DISTURBED:
+            return Outcome.not_run(self._cut_short)
+        if not self.is_a_suite:
+            return self._of_the_script()
+        noted = next(filter(None, map(self.noted.get, containers_of(test))), None)
+        if noted is None and self._went_through:
+            return Outcome("skipped", "this release does not collect it")
+        if noted is None or noted.outcome == "not reached":
+            return Outcome.not_run(self._cut_short or self._stopped)
+        if noted.outcome == "unfinished":
+            ended = Outcome.not_run(self._cut_short) if self._cut_short else self._died()
+            return replace(ended, ended_the_run=True)
+        if noted.error:
+            return self._raised(noted.error)
+        return Outcome(noted.outcome, noted.why)
+
+    @cached_property
+    def _cut_short(self) -> Doubt | None:
+        return doubt_about(self.record, self.ignore_values, CUT_SHORT)
+
+    @cached_property
+    def _went_through(self) -> bool:
+        ends = {each.outcome for each in self.noted.values()}
+        is_whole = bool(ends) and not ends & {"unfinished", "not reached"}
+        return is_whole and self.record.observation.exit_code in _TESTS_RAN
+
+    @cached_property
+    def _stopped(self) -> Doubt:
+        seen = self.record.observation
+        said = [line for line in seen.output.split("\n") if "error" in line.lower()]
+        words = failures.ending(seen) if seen.signal or not said else said[0].strip()
+        return Doubt(DoubtKind.SETUP, f"pytest stopped before it: {words}")
+
+    def _of_the_script(self) -> Outcome:
+        if self._cut_short:
+            return Outcome.not_run(self._cut_short)
+        if doubt_about(self.record, self.ignore_values, _FAILED) is None:
+            return Outcome("passed")
+        seen = self.record.observation
+        error = None if seen.signal else failures.failure(seen)
+        failed = _failed_with(error) if error and error.type else self._died()
+        return self._unless_it_is_ours(failed, self.record, None)
+
+    def _died(self) -> Outcome:
+        seen = self.record.observation
+        own = [e for e in tracebacks.frames(seen.crash.python if seen.crash else "") if e.is_own]
+        words = failures.death(seen) if self.is_a_suite else failures.ending(seen)
+        return Outcome("failed", words, line=f"{own[0].file}:{own[0].line}" if own else None)
+
+    def _raised(self, error: Raised) -> Outcome:
+        """What another test looked for in vain is no excuse for this one."""
+        seen = self.record.observation
+        missing = tuple(each for each in seen.missing if each.name in error.message)
+        alone = seen.model_copy(update={"missing": missing, "output": "", "tests": ()})
+        record = self.record.model_copy(update={"observation": alone})
+        return self._unless_it_is_ours(_failed_with(error), record, error)
+
+    def _unless_it_is_ours(self, failed: Outcome, record: Record, error: Raised | None) -> Outcome:
+        if refused := values.refused_by_a_cpu_kernel(record.observation):
+            return Outcome.not_run(Doubt(DoubtKind.CPU_KERNEL_REFUSED, refused))
+        if (
+            (problem := setup_problem(record, error))
+            and problem.is_ours
+            and not problem.is_a_mistake
+        ):
+            words = f"{failed.words.rstrip('.')}. {problem.advice}"
+            return replace(failed, status="not run", words=words, doubt=DoubtKind.SETUP)
+        return failed
+
+
+def containers_of(test: str) -> list[str]:
+    """Itself, and then its class, its file, its folders and the whole suite."""
+    file, *names = test.partition("[")[0].split("::")
+    within = ("::".join([file, *names[:count]]) for count in range(len(names), 0, -1))
+    parts = file.split("/")
+    return [
+        test,
+        *within,
+        *("/".join(parts[:count]) for count in range(len(parts), 0, -1)),
+        ".",
+        "",
+    ]
+
+
+def _failed_with(error: Raised) -> Outcome:
+    line = "".join(f"{file}:{line}" for file, line in own_lines(error)[-1:])
+    return Outcome("failed", failures.described(error), error, line or None)
