@@ -13,7 +13,7 @@ from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.locks import torch_lock
 from torchrepro.stacks.spec import StackSpec
-from torchrepro.text import listed
+from torchrepro.text import listed, one_line
 from torchrepro.verdicts.judge import Verdict
 
 PYTHON, APEX = "python", "apex"
@@ -99,7 +99,7 @@ class _Control:
         for judgement in (self.source.run(request, each).judgement for each in attempts):
             if judgement.doubt:
                 self.source.say_once(
-                    f"A control on {stack.title} is inconclusive: {judgement.reason}"
+                    f"A control on {stack.title} is inconclusive: {one_line(judgement.reason, 160)}"
                 )
             if judgement.verdict != "absent":
                 return judgement.verdict

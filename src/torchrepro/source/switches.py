@@ -22,10 +22,11 @@ def chooses_the_cpu(args: Sequence[str]) -> bool:
 def switches_of(tree: ast.Module, args: Sequence[str], settings: str) -> dict[str, object]:
     """By `name` or `args.name`. `settings` is the text of the files that the arguments name."""
     bindings = Counter(_bound(tree))
-    found = {name: value for name, value in _constants(tree) if bindings[name] == 1}
-    found = {name: v for name, v in found.items() if not re.search(rf"\b{name}\b", settings)}
+    constants = {name: value for name, value in _constants(tree) if bindings[name] == 1}
+    found = {name: v for name, v in constants.items() if not re.search(rf"\b{name}\b", settings)}
     for name, _, value in (arg.lstrip("-").partition("=") for arg in args):
-        if found.pop(name := name.replace("-", "_"), found) is not found and value:
+        found.pop(name := name.replace("-", "_"), None)
+        if name in constants and value:
             found[name] = value
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 found[name] = ast.literal_eval(value)

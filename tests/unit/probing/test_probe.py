@@ -45,6 +45,7 @@ def test_every_field_that_can_change_a_run_changes_the_key(prober):
         "env": {"A": "1"},
         "mounts": (Mount(Path("/data"), (), "0"),),
         "launcher": ("-m", "pytest"),
+        "targets": ("tests",),
         "import_paths": (".",),
         "inferred": {"a": "b"},
     }
