@@ -81,6 +81,7 @@ class Cli:
     def json(self, command, *args, **options):
         done = self(command, "--json", *args, **options)
         assert done.stdout, done.stderr
+        # `stderr` is the command's own here. A script's is in its observation.
         return json.loads(done.stdout) | {"exit": done.returncode, "stderr": done.stderr}
 
     def write(self, name, text):

@@ -31,6 +31,11 @@ def test_each_page_has_the_tables_and_lists_that_it_has_on_github(tmp_path, buil
     command = [sys.executable, ROOT / "scripts/sites.py", builder, "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "WARNING" in done.stderr) == (0, False), done.stderr
+    report = next(
+        tmp_path.glob("**/lstm-o1*/index.html"), tmp_path / "reports/lstm-o1.html"
+    ).read_text()
+    assert '<span class="kn">import</span>' in report
+    assert "content.code.copy" in report or "copybutton.js" in report
     for page in PAGES:
         name = page.relative_to(ROOT).with_suffix("")
         if builder == "sphinx":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cold
 import jobs
+import matrices
 import reading
 import shrinking
 import suspects
@@ -32,6 +33,7 @@ PARTS = {
     "watching": watching.measure,
     "reading": reading.measure,
     "shrink": shrinking.measure,
+    "matrix": matrices.measure,
     "explain": suspects.measure,
 }
 

@@ -59,14 +59,11 @@ def _series_in(printed: Printed, versions: Collection[str]) -> Iterator[tuple[Ke
     for form, lines in by_form.items():
         numbers = {at: [each[at] for each in lines] for at, word in enumerate(form) if not word}
         counter = next((at for at, column in numbers.items() if _counts(column)), None)
-        if counter is not None and len(numbers) == 1:
-            counter = None  # so that it is compared
-        counted = (
-            range(1, len(lines) + 1)
-            if counter is None
-            else (e.value or 0 for e in numbers.pop(counter))
-        )
-        steps, unit = (*counted,), "print" if counter is None else _name(form, counter, "step")
+        steps: tuple[float, ...] = (*range(1, len(lines) + 1),)
+        if counter is not None:  # it may count something else, so it is compared too, but last
+            numbers[counter] = numbers.pop(counter)
+            steps = tuple(each.value or 0 for each in numbers[counter])
+        unit = "print" if counter is None else _name(form, counter, "step")
         for at, column in numbers.items():
             if not all(each.is_a_version for each in column):
                 series = Series(_name(form, at, "value"), printed.place, unit, steps, (*column,))

@@ -21,6 +21,7 @@ def test_help(command):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(shown)
     assert shown == snapshot.read_text()
+    assert "Other options" not in shown  # or give the new flag a group
 
 
 def test_version(cli):

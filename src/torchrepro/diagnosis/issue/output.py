@@ -96,7 +96,10 @@ class OutputOfRun:
             guess = "is not the script's last result"
         else:
             # A paste of a run that went well looks no different, unless another was expected.
-            is_unexpected = any(each.role == "right" and each.missing for each in self.overlaps)
+            expected = (each for each in self.overlaps if each.role == "right")
+            is_unexpected = any(
+                e.missing or not all(f.is_exact for f in e.printed) for e in expected
+            )
             guess = "" if is_unexpected else "is pasted in the report, and not called wrong"
         return Match(symptom, symptom.text, guess)
 

@@ -114,9 +114,27 @@ def _install(torch: Any) -> None:
     for name, sample in _METHODS.items():
         setattr(torch.Tensor, name, _equalised(getattr(torch.Tensor, name), name, sample))
     torch.manual_seed = torch.random.manual_seed = _seeding(torch.manual_seed)
+    data: Any = importlib.import_module("torch.utils.data")
+    data.RandomSampler.__iter__ = _shuffled
     _turn_dropout_off(torch)
     _state["generator"] = torch.get_rng_state()
-    atexit.register(_check_for_other_draws)
+    atexit.register(_finish)
+
+
+def _source_of(kind: str, size: int) -> Any:
+    _counts[kind, size] += 1
+    seed = zlib.crc32(repr((_state["seed"], kind, size, _counts[kind, size])).encode())
+    return sys.modules["numpy"].random.RandomState(seed)
+
+
+def _shuffled(sampler: Any) -> Any:
+    """Releases differ in how many permutations an epoch draws."""
+    size, count = len(sampler.data_source), len(sampler)
+    source = _source_of("epoch", size)
+    if getattr(sampler, "replacement", False):
+        return iter(source.randint(size, size=count).tolist())
+    rounds = (source.permutation(size).tolist() for _ in range(0, count, size or 1))
+    return iter([index for each in rounds for index in each][:count])
 
 
 def _equalised(draw: Any, kind: str, sample: Callable[[Any, Any, Any], Any]) -> Any:
@@ -128,10 +146,7 @@ def _equalised(draw: Any, kind: str, sample: Callable[[Any, Any, Any], Any]) -> 
         _state["generator"] = torch.get_rng_state()
         if type(drawn) not in (torch.Tensor, torch.nn.Parameter) or drawn.device.type == "meta":
             return drawn
-        generator = keywords.get("generator")
-        key = (generator.initial_seed() if generator else _state["seed"], kind, drawn.numel())
-        _counts[key] += 1
-        source = numpy.random.RandomState(zlib.crc32(repr((key, _counts[key])).encode()))
+        source = _source_of(kind, drawn.numel())
         values = numpy.array(sample(source, tuple(drawn.shape), (args, keywords)), dtype="float64")
         drawn.data.copy_(torch.from_numpy(values).reshape(drawn.shape))
         return drawn
@@ -152,8 +167,13 @@ def _seeding(manual_seed: Callable[[int], Any]) -> Callable[[int], Any]:
 
 def _check_for_other_draws() -> None:
     torch = sys.modules["torch"]
-    if not torch.equal(torch.get_rng_state(), _state["generator"]):
+    if not _state.get("is_over") and not torch.equal(torch.get_rng_state(), _state["generator"]):
         note("unequal draws")
+
+
+def _finish() -> None:
+    _check_for_other_draws()
+    _state["is_over"] = True  # another watcher draws at exit
 
 
 def _no_dropout(input, p=0.5, training=True, inplace=False):  # type: ignore[no-untyped-def]
