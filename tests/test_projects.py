@@ -108,11 +108,13 @@ def test_skips_are_normal_and_a_crash_or_a_failed_import_costs_no_other_test(cli
         "tests/test_2.py",
         "import urllib.request\ndef test_net():\n    urllib.request.urlopen('http://data.invalid')\n",
     )
+    cli.write("tests/test_3.py", "import os\nos.abort()\n")
     found = cli.json("matrix", "tests", "--torch=1.4")
     assert {test: row["1.4.0"] for test, row in found["tests"].items()} == {
         "tests/test_0.py::test_crash": "failed",
         "tests/test_1.py": "failed",
         "tests/test_2.py::test_net": "not run",
+        "tests/test_3.py": "failed",
         "tests/test_a.py::test_a": "passed",
         "tests/test_a.py::test_b": "skipped",
     }
@@ -169,6 +171,14 @@ def test_a_model_that_was_only_guessed_at_stops_no_run(cli):
     found = cli.probe(script, env={"HF_ENDPOINT": "http://127.0.0.1:9"})
     assert (found["verdict"], found["inferred"]["models"]) == ("absent", "the model no-such-model")
     assert "the model no-such-model cannot be had" in found["stderr"]
+
+
+@pytest.mark.torch_2
+def test_a_declared_numpy_that_the_release_cannot_use_gives_way(cli):
+    script = "import torch\nprint(torch.ones(1).numpy())\n"
+    checkout(cli.folder, {"requirements.txt": "numpy>=2", "script.py": script})
+    found = cli.json("run", "script.py", "--torch=2.0.0", "--runner=local")
+    assert (found["verdict"], found["stdout"]) == ("absent", "[1.]\n")
 
 
 def test_a_users_noxfile_runs_their_lab_and_its_report_goes_into_their_docs(cli, engine):

@@ -304,6 +304,14 @@ class TestOutcome(Stored):
     why: str = ""  # where there is no error
 
 
+class EqualDraws(Stored):
+    """What a run asked for, whose draws were to be the same on every release."""
+
+    samples: tuple[str, ...] = ()  # for each process, a checksum of their kinds, sizes and number
+    dropout: tuple[str, ...] = ()  # its rates; it was turned off
+    missed_some: bool = False
+
+
 class Observation(Stored):
     exit_code: int | None = None
     signal: str | None = None  # SIGSEGV
@@ -333,7 +341,7 @@ class Observation(Stored):
     stdout: str = ""
     stderr: str = ""
     tests: tuple[TestOutcome, ...] = ()  # only of a suite that was run for a matrix
-    has_unequal_draws: bool = False  # of a run that was to make them equal on every release
+    equal_draws: EqualDraws | None = None  # only of a run that was to get those
     calls: tuple[Call, ...] = ()  # only of a run that was asked to record them
     # Only records from before the witness have these two.
     expected: tuple[Raised, ...] = ()  # caught, and seemingly no failure to the script

@@ -29,6 +29,7 @@ _LIBRARYS_SETTING = re.compile(
     r"(PYTORCH|TORCH\w*|OMP|MKL|ATEN|ONEDNN|DNNL|NCCL|GLOO|CUDNN|CUBLAS|CUDA|TRITON|LC)_\w+|LANG"
 )
 _SHORTEST_SECRET = 6
+_LONGEST_END = 240
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -77,9 +78,14 @@ def _variable(option: str) -> str:
 
 def without_secrets(text: str, secrets: Mapping[str, str]) -> str:
     """With each one's name in place of its value, and with no URL's credentials."""
-    for value in sorted(secrets, key=len, reverse=True):
-        for form in _forms(value) if len(value) >= _SHORTEST_SECRET else ():
+    long_enough = (value for value in secrets if len(value) >= _SHORTEST_SECRET)
+    for value in sorted(long_enough, key=len, reverse=True):
+        for form in _forms(value):
             text = text.replace(form, f"<{secrets[value]}>")
+        # pytest and reprlib shorten a long value to its two ends.
+        for length in range(min(len(value), _LONGEST_END), 3, -1) if "..." in text else ():
+            text = text.replace(f"{value[:length]}...", f"<{secrets[value]}>...")
+            text = text.replace(f"...{value[-length:]}", f"...<{secrets[value]}>")
     return without_credentials(text)
 
 

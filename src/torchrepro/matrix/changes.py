@@ -101,7 +101,9 @@ class _Edge:
         request = self.table.request
         if not self.table.is_a_suite or len(json.dumps(tests)) > _LONGEST_CHOICE:
             return request
-        return replace(request, script=as_a_suite(request.script, {"only": tests}))
+        fatal = {*self.by.fatal_files} - {test.partition("::")[0] for test in tests}
+        choice = {"only": tests, "except": sorted(fatal)}
+        return replace(request, script=as_a_suite(request.script, choice))
 
     def _cause(self, few: Request, symptom: FailedTest) -> Attribution | None:
         """A test may fail only after others, so the whole suite is tried if it passes alone."""

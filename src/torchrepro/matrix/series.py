@@ -87,12 +87,12 @@ def _name(form: Sequence[str], position: int, otherwise: str) -> str:
 
 def partings(one: Printout, other: Printout, tolerance: float) -> list[Parting]:
     """For each series that differs. The one that does so earliest in the run comes first."""
-    found = []
+    found, other = [], _paired_with(one, other)
     for key in {**one, **other}:
         ours, theirs = (side[key].tokens if key in side else () for side in (one, other))
         longer = one[key] if len(ours) >= len(theirs) else other[key]
-        if not (ours and theirs) and not (longer.is_of_fractions and longer.tokens[1:]):
-            continue  # a line that one release words otherwise
+        if not (ours and theirs) and not longer.is_of_fractions:
+            continue  # a remark that only one release makes
         for position, (a, b) in enumerate(zip_longest(ours, theirs)):
             if not (a and b and _agree(a, b, tolerance)):
                 found.append(
@@ -100,6 +100,17 @@ def partings(one: Printout, other: Printout, tolerance: float) -> list[Parting]:
                 )
                 break
     return sorted(found, key=lambda each: (each.position + 1) / len(each.series.tokens))
+
+
+def _paired_with(one: Printout, other: Printout) -> Printout:
+    """Where a statement words its line otherwise, its numbers are paired in their order."""
+    unpaired, paired = [key for key in one if key not in other], {}
+    for key, series in other.items():
+        twin = None if key in one else next((e for e in unpaired if e[0] == key[0]), None)
+        if twin:
+            unpaired.remove(twin)
+        paired[twin or key] = series
+    return paired
 
 
 def _agree(one: Token, other: Token, tolerance: float) -> bool:

@@ -11,7 +11,7 @@ from torchrepro.probing.request import Request
 from torchrepro.reproducers.tests import as_a_suite, is_run_by_pytest
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
-from torchrepro.verdicts.outcomes import Outcome, Outcomes, Status, containers_of
+from torchrepro.verdicts.outcomes import PYTEST_ITSELF, Outcome, Outcomes, Status, containers_of
 from torchrepro.verdicts.symptoms.failed_test import FailedTest
 from torchrepro.verdicts.symptoms.watch import Watch
 
@@ -35,9 +35,15 @@ class Column:
     def record(self) -> Record | None:
         return self.runs[0].record if self.runs else None
 
+    @property
+    def fatal_files(self) -> list[str]:
+        """Those whose import ended pytest."""
+        noted = (each for run in self.runs for each in run.noted.values())
+        return [e.test for e in noted if e.outcome == "unfinished" and is_a_file(e.test)]
+
     def outcome(self, test: str) -> Outcome:
         """The first run that came to it decides."""
-        found = [each.of(test) for each in self.runs]
+        found = [each.of(test) for each in self.runs[-1 if test == PYTEST_ITSELF else 0 :]]
         reached = (e for e in found if e.status != "not run" or e.ended_the_run or e.error)
         nothing = Outcome.not_run(Doubt(DoubtKind.NOT_RUN, self.why_not))
         return next(reached, found[-1] if found else nothing)
@@ -91,7 +97,7 @@ def _runs(prober: Prober, request: Request, first: Result) -> Iterator[Outcomes]
     while record:
         yield (run := Outcomes(record, is_run_by_pytest(request.script), request.ignore_values))
         ended_in = [test for test, each in run.noted.items() if each.outcome == "unfinished"]
-        has_more = any(each.outcome == "not reached" for each in run.noted.values())
+        has_more = any(e.outcome == "not reached" or is_a_file(e.test) for e in run.noted.values())
         is_late = record.observation.timed_out_after is not None
         if (
             is_late
@@ -109,7 +115,17 @@ def _tests_in(columns: Sequence[Column]) -> list[str]:
     """A file that one release cannot import has no row of its own, if another lists its tests."""
     noted = dict.fromkeys(test for column in columns for run in column.runs for test in run.noted)
     containers = {each for test in noted for each in containers_of(test) if each != test}
-    return [test for test in noted if test and test not in containers]
+    endings = {
+        column.outcome(PYTEST_ITSELF).status
+        for column in columns
+        if column.runs and column.runs[0].is_a_suite
+    }
+    itself = [PYTEST_ITSELF] if endings & {"failed", "not run"} else []
+    return [*(test for test in noted if test and test not in containers), *itself]
+
+
+def is_a_file(test: str) -> bool:
+    return "::" not in test
 
 
 def _row(test: str, columns: Sequence[Column]) -> list[Outcome]:

@@ -1,11 +1,11 @@
 """Whether a script prints the same numbers on each release, and whether its draws are why not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
-from torchrepro.evidence.records import Record
+from torchrepro.evidence.records import EqualDraws, Record
 from torchrepro.matrix.series import Key, Parting, Printout, Series, partings, printout_of
 from torchrepro.matrix.table import Table
 from torchrepro.probing.prober import Prober
@@ -14,7 +14,7 @@ from torchrepro.verdicts.outcomes import Outcomes
 from torchrepro.verdicts.symptoms.watch import Watch
 
 Cause = Literal["draws", "computation", "unknown"]
-_DEAF_TO_SEEDS = "the script draws in a way that could not be made equal"
+_NOT_ALL_EQUAL = "the script draws in a way that could not be made equal"
 
 
 @dataclass(frozen=True)
@@ -79,40 +79,35 @@ class _Inquiry:
     prober: Prober
     requests: Mapping[str, Request]
     found: Training
-    _failures: dict[str, str] = field(default_factory=dict)  # with equal draws, by release
-    _unequal: set[str] = field(default_factory=set)
+    _equal: dict[str, Record | str] = field(default_factory=dict)  # each run, or why it failed
 
     def run(self) -> None:
-        found, draws = self.found, self._leave_out_what_is_unsteady()
+        self._leave_out_what_is_unsteady()
+        found = self.found
         pairs = {
             (after, by): first
             for after, by in pairwise(self.requests)
             if (first := found.first_parting(found.as_run[after], found.as_run[by]))
         }
-        if pairs and draws:
+        if pairs:
             self._run_with_equal_draws([*self.requests])
-        else:
-            found.with_equal_draws.clear()
-        for (after, by), first in pairs.items():
-            plain = Difference(after, by, first, "computation")
-            found.differences.append(self._in_the_light_of_equal_draws(plain) if draws else plain)
+            runs = ((name, self._equal[name]) for name in self.requests)
+            found.with_equal_draws = {n: printout_of(e) for n, e in runs if isinstance(e, Record)}
+        found.differences = [self._explained(*sides, first) for sides, first in pairs.items()]
 
-    def _leave_out_what_is_unsteady(self) -> bool:
-        """By running the oldest release again, with other clocks. Returns whether it draws."""
+    def _leave_out_what_is_unsteady(self) -> None:
+        """By running the oldest release again, with other clocks."""
         found, (oldest, request) = self.found, next(iter(self.requests.items()))
-        shaken = self._repeated(request)
-        if shaken is None:
-            found.unsteady = {*found.as_run[oldest]}
-            return False
-        found.unsteady = self._differing(found.as_run[oldest], shaken)
-        draws = bool(shaken.observation.draws) or "random" in request.script.text
-        if found.unsteady and draws:
+        again = self._repeated(request)
+        found.unsteady = (
+            self._differing(found.as_run[oldest], again) if again else {*found.as_run[oldest]}
+        )
+        if again and found.unsteady:
             self._run_with_equal_draws([oldest])
-            again = oldest in found.with_equal_draws and self._repeated(_with_equal_draws(request))
-            if again:
-                still = found.unsteady & self._differing(found.with_equal_draws[oldest], again)
+            first = self._equal[oldest]
+            if isinstance(first, Record) and (again := self._repeated(_with_equal_draws(request))):
+                still = found.unsteady & self._differing(printout_of(first), again)
                 found.is_unseeded, found.unsteady = still != found.unsteady, still
-        return draws
 
     def _differing(self, one: Printout, other: Record) -> set[Key]:
         return {each.key for each in partings(one, printout_of(other), self.found.tolerance)}
@@ -125,34 +120,30 @@ class _Inquiry:
         return next((each for each in runs if each and not _failure(each, request)), None)
 
     def _run_with_equal_draws(self, releases: Sequence[str]) -> None:
-        found = self.found
-        new = [each for each in releases if each not in {*found.with_equal_draws, *self._failures}]
+        new = [each for each in releases if each not in self._equal]
         results = self.prober.run_all([(_with_equal_draws(self.requests[e]), 0) for e in new])
         for release, result in zip(new, results, strict=True):
             record = result.record
-            if (
-                why := _failure(record, self.requests[release])
-                if record
-                else result.judgement.reason
-            ):
-                self._failures[release] = f"with equal draws it fails on {release}: {why}"
-            elif record:
-                found.with_equal_draws[release] = printout_of(record)
-                self._unequal |= {release} if record.observation.has_unequal_draws else set()
+            why = _failure(record, self.requests[release]) if record else result.judgement.reason
+            failure = f"with equal draws it fails on {release}: {why}"
+            self._equal[release] = record if record and not why else failure
 
-    def _in_the_light_of_equal_draws(self, plain: Difference) -> Difference:
-        sides = (plain.after, plain.by)
-        if why := next(self._of(sides), None):
-            return replace(plain, cause="unknown", why_unknown=why)
-        still = self.found.first_parting(*(self.found.with_equal_draws[each] for each in sides))
-        if still and self._unequal & {*sides}:
-            return replace(
-                plain, cause="unknown", with_equal_draws=still, why_unknown=_DEAF_TO_SEEDS
-            )
-        return replace(plain, cause="computation" if still else "draws", with_equal_draws=still)
-
-    def _of(self, releases: Sequence[str]) -> Iterator[str]:
-        return (self._failures[each] for each in releases if each in self._failures)
+    def _explained(self, after: str, by: str, first: Parting) -> Difference:
+        unknown, one, other = (
+            Difference(after, by, first, "unknown"),
+            self._equal[after],
+            self._equal[by],
+        )
+        if isinstance(one, str) or isinstance(other, str):
+            return replace(unknown, why_unknown=one if isinstance(one, str) else str(other))
+        still = self.found.first_parting(*(self.found.with_equal_draws[e] for e in (after, by)))
+        ours, theirs = (each.observation.equal_draws or EqualDraws() for each in (one, other))
+        if still and (ours.missed_some or theirs.missed_some or ours.samples != theirs.samples):
+            return replace(unknown, why_unknown=_NOT_ALL_EQUAL)
+        if not still and ours.dropout != theirs.dropout:
+            rates = " against ".join(", ".join(each.dropout) or "none" for each in (ours, theirs))
+            return replace(unknown, why_unknown=f"its dropout differs too: {rates}")
+        return replace(unknown, cause="computation" if still else "draws", with_equal_draws=still)
 
 
 def _with_equal_draws(request: Request) -> Request:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from torchrepro.evidence.records import Child, Data, Missing, Raised
+from torchrepro.evidence.records import Child, Data, EqualDraws, Missing, Raised
 from torchrepro.evidence.redaction import without_pythons_folder
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.inputs import asks_for_a_gpu, reads_its_input, variables_read
@@ -97,8 +97,15 @@ class Notes:
         found += _asked_in_the_text(reproducer, self.ran(reproducer), unwatched)
         return tuple(dict.fromkeys(found))
 
-    def has(self, kind: str) -> bool:
-        return any(self._of(kind))
+    def equal_draws(self) -> EqualDraws | None:
+        def names(kind: str) -> tuple[str, ...]:
+            return tuple(sorted({self.clean(each.name) for each in self._of(kind)}))
+
+        if not (samples := names("drawn")):
+            return None
+        return EqualDraws(
+            samples=samples, dropout=names("dropout"), missed_some=bool(names("unequal draws"))
+        )
 
     def skipped(self) -> tuple[str, ...]:
         return tuple(self.clean(each.name) for each in self._of("skipped"))[:_MOST_KEPT]

@@ -115,7 +115,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
         stderr=clean(reply.stderr),
         omitted_bytes=reply.omitted_bytes,
         tests=outcomes_from(reply.tests, clean),
-        has_unequal_draws=notes.has("unequal draws"),
+        equal_draws=notes.equal_draws(),
         facts=facts,
         versions={clean(name): clean(version) for name, version in versions.items()},
         events=events,

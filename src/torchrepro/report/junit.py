@@ -25,6 +25,10 @@ def clear(file: Path | str | None) -> None:
     """Whatever goes wrong, an earlier result must not pass for this run's."""
     if file is not None and Path(file).is_dir():
         raise UsageError(f"--junit is the folder {file or '.'}. Give it a file's name.")
+    if file and Path(file).suffix.lower() != ".xml" and Path(file).is_file():
+        with Path(file).open("rb") as earlier:
+            if (start := earlier.read(200)) and b"<testsuite" not in start:
+                raise UsageError(f"--junit would replace {file}. Give it a name like junit.xml.")
     if file:
         Path(file).unlink(missing_ok=True)
 

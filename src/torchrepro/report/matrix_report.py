@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from torchrepro.evidence import tracebacks
+from torchrepro.evidence import failures, tracebacks
 from torchrepro.history.components import PYTHON
 from torchrepro.matrix.changes import Change
 from torchrepro.matrix.table import Column, Table
@@ -17,7 +17,8 @@ from torchrepro.report.command_line import CommandLine, Option
 from torchrepro.report.markdown import code, fitted, plain, table
 from torchrepro.stacks.catalogue import releases
 from torchrepro.text import count_of, one_line
-from torchrepro.verdicts.outcomes import Outcome, Status
+from torchrepro.verdicts.outcomes import PYTEST_ITSELF, Outcome, Status
+from torchrepro.verdicts.setup_failures import setup_problem
 
 _ROWS_IN_A_TERMINAL, _ROWS_IN_A_PAGE = 30, 200
 _REASONS_IN_A_TERMINAL = 8
@@ -68,8 +69,14 @@ class MatrixReport:
             name, sides = "explain", [("--good", after), ("--bad", by)]
         kept: list[Option] = [e for e in self.command.options if e[0] not in _ONLY_A_MATRIXS]
         kept += [("--gpus", "0")] * self.table.is_on_the_cpu
+        record, error = change.by.record, change.outcome.error
+        if record and error and setup_problem(record, error):  # no signature is taken from such
+            kept += [("--match", failures.headline(error.message)[:80] or error.type)]
         command = replace(self.command, command=name, options=(*sides, *kept))
-        if self.table.is_a_suite and change.tests[0] != self.table.request.script.title:
+        if self.table.is_a_suite and change.tests[0] not in (
+            self.table.request.script.title,
+            PYTEST_ITSELF,
+        ):
             command = replace(command, target=self._from_here(change.tests[0]), more_targets=())
         return str(command)
 

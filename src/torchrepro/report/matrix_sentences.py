@@ -31,6 +31,13 @@ def headline(table: Table) -> str:
         fail = f"{failed or 'none'} fail{'s' * (failed < 2)}"
         return f"{fail} and {unrun} could not be run" if unrun else fail
 
+    if (
+        table.is_a_suite
+        and [*table.rows] == [table.request.script.title]
+        and table.having("not run")
+    ):
+        if not any(run.noted for column in table.columns for run in column.runs):
+            return f"No test could be run on {listed(each.release for each in table.columns)}."
     runs = groupby(range(len(table.columns)), state)
     parts = [f"{words} on {listed(table.columns[at].release for at in run)}" for words, run in runs]
     lead = (
@@ -115,6 +122,8 @@ def about_the_series(found: Training) -> Iterator[str]:
         yield "The script leaves its draws to chance, so two runs on one release differ too."
     if unsteady := _names(found, [*found.unsteady]):
         yield f"Not compared, since two runs on one release differ in it: {unsteady}."
+        if not names:
+            yield "If that is a result, seed every generator that the script uses."
     if found.is_cut:
         yield "It printed more than is kept, so only the start of its output was compared."
 
@@ -129,8 +138,6 @@ def _about(difference: Difference, found: Training) -> Iterator[str]:
         yield f"Whether only the random draws differ is not known, since {difference.why_unknown}."
     elif still:
         yield f"With {_EQUAL} they still part, {_at(still)}. So they compute differently."
-    else:
-        yield "The script draws nothing at random, so they compute differently."
 
 
 def _at(parting: Parting) -> str:

@@ -77,6 +77,8 @@ class Declarations:
         for table in (("project", "optional-dependencies"), ("dependency-groups",)):
             for title, listed in _table(self._pyproject, *table).items():
                 yield title, self._read(_texts(listed), [])
+        for title, group in _table(self._pyproject, "tool", "poetry", "group").items():
+            yield title, self._read(iter(_table(group, "dependencies")), [])
         for path in sorted(each for pattern in _OTHER_LISTS for each in self.folder.glob(pattern)):
             yield str(path.relative_to(self.folder)), self._read(iter(()), [path])
 

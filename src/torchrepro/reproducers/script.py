@@ -139,9 +139,14 @@ def _bundle_of(path: Path, source: bytes, invocation: Invocation, root: Path | N
         project=home if home and home in cwd.parents else cwd,
         keeps_src=is_a_projects and bool(home or root),
     )
-    if home and not root and cwd in folder.parents and reaches_out(bundle, cwd):
-        return _bundle_of(path, source, invocation, cwd)
-    return bundle
+    may_move = home and not root and cwd in folder.parents and "files" not in invocation.no_infer
+    if not (may_move and reaches_out(bundle, cwd)):
+        return bundle
+    whole = _bundle_of(path, source, invocation, cwd)
+    # It may also open the data beside it as if it had been started there.
+    data = (name for name in bundle.files if not name.endswith(".py"))
+    whole.files |= {name: bundle.files[name] for name in data if not (cwd / name).exists()}
+    return whole
 
 
 def _needs(

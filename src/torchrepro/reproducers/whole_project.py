@@ -19,8 +19,6 @@ _LEADS_UPWARD = re.compile(r"\.parent\.parent|\.parents\[|'\.\.[/']|dirname\([\w
 def reaches_out(bundle: Bundle, cwd: Path) -> bool:
     """Whether a script in a folder below `cwd` uses what lies outside its own."""
     code = code_of(bundle.own_sources)
-    if "__file__" not in code and any(not name.endswith(".py") for name in bundle.files):
-        return False  # it finds its data from its own folder
     strings = {text for each in bundle.own_sources for text in references(each).strings}
     named = {text.removeprefix("./").partition("/")[0] for text in strings}
     names_a_file = named & {name.partition("/")[0] for name in tracked_files(cwd)}
@@ -50,13 +48,14 @@ def add_its_project(
         rb"importlib.metadata|import metadata|pkg_resources", code
     ):
         bundle.files |= declarations.as_if_installed()
-    if not tracked:
-        below = (file for each in folders for file in files_below(each))
-        tracked = [file.relative_to(root).as_posix() for file in below]
+    below = [file.relative_to(root).as_posix() for each in folders for file in files_below(each)]
+    # Only pytest knows which of them are tests, and a new one is not tracked yet.
+    wanted = [name for name in below if name.endswith(".py") or not tracked]
     if "files" in no_infer:
+        bundle.fill_up(wanted)
         return declared, {}
     bundle.take_named_in_parts(arg.rpartition("=")[2] for arg in args)
-    left_out = bundle.fill_up(tracked)
+    left_out = bundle.fill_up(dict.fromkeys([*wanted, *tracked]))
     words = f"the project's {count_of(len(bundle.files), 'file')}"
     if left_out:
         words += f", and not {left_out} more that pass {format_size(TOTAL_LIMIT)}"

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from packaging.version import Version
+
 from torchrepro.files import digest
 from torchrepro.stacks.extras import requirement_name
+from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.network import index_url
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.spec import StackSpec
@@ -13,7 +16,7 @@ from torchrepro.stacks.uv import NoSolutionError
 
 
 def what_can_be_had(
-    spec: StackSpec, stack: Stack, resolve: Callable[[Sequence[str]], object], store: Store
+    spec: StackSpec, stack: Stack, resolve: Callable[[Sequence[str]], Sequence[Wheel]], store: Store
 ) -> list[str]:
     """A guess that does not fit loses its pin, and failing that is left out."""
     needed = [each for each in spec.extras if each not in spec.guessed]
@@ -21,8 +24,7 @@ def what_can_be_had(
 
     def fits(requirements: Sequence[str]) -> bool:
         with suppress(NoSolutionError):
-            resolve(requirements)
-            return True
+            return all(_suits(wheel, stack) for wheel in resolve(requirements))
         return False
 
     def with_most_of(kept: list[str], wanted: list[str]) -> list[str]:
@@ -37,6 +39,8 @@ def what_can_be_had(
         if fits(spec.extras):
             return [*spec.extras]
         resolve(needed)  # if these are to blame, that is the answer
+        if not fits(needed):
+            return [*spec.extras]  # the user has chosen that numpy
         return with_most_of(needed, guessed)
 
     if not guessed:
@@ -45,3 +49,9 @@ def what_can_be_had(
         spec.extras, guessed, stack.info.python, stack.pins, str(spec.extras_until), index_url()
     )
     return store.remembered(f"resolutions/guesses-{name}.json", list[str], look_up)
+
+
+def _suits(wheel: Wheel, stack: Stack) -> bool:
+    """A torch from before 2.3 cannot use numpy 2, and its metadata does not say so."""
+    is_numpy_2 = wheel.name == "numpy" and Version(wheel.version).major >= 2
+    return not (is_numpy_2 and Version(stack.info.torch).release < (2, 3))

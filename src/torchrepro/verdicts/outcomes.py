@@ -1,5 +1,6 @@
 """How each test of a suite, or a whole script, fared in one run."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -13,8 +14,12 @@ from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.signatures import own_lines
 
 Status = Literal["passed", "failed", "skipped", "not run"]
+_PLUGIN = "If that belongs to a plugin, add it with --with."
 _FAILED = (DoubtKind.SETUP, DoubtKind.OTHER_ERROR, DoubtKind.CPU_KERNEL_REFUSED)
-_TESTS_RAN = (0, 1)  # pytest's exit codes
+_TESTS_RAN, _FOUND_NONE = (0, 1), 5  # pytest's exit codes
+PYTEST_ITSELF = (
+    "(pytest itself)"  # stands for a test, where pytest fails although none of them does
+)
 
 
 @dataclass(frozen=True)
@@ -51,13 +56,16 @@ class Outcomes:
             return Outcome.not_run(self._cut_short)
         if not self.is_a_suite:
             return self._of_the_script()
+        if test == PYTEST_ITSELF:
+            return self._of_pytest_itself()
         noted = next(filter(None, map(self.noted.get, containers_of(test))), None)
-        if noted is None and self._went_through:
+        if noted is None and self._went_through and self.record.observation.exit_code in _TESTS_RAN:
             return Outcome("skipped", "this release does not collect it")
         if noted is None or noted.outcome == "not reached":
             return Outcome.not_run(self._cut_short or self._stopped)
         if noted.outcome == "unfinished":
-            ended = Outcome.not_run(self._cut_short) if self._cut_short else self._died()
+            late = self._cut_short and self._cut_short.after("it was the one that ran:")
+            ended = Outcome.not_run(late) if late else self._died()
             return replace(ended, ended_the_run=True)
         if noted.error:
             return self._raised(noted.error)
@@ -70,14 +78,27 @@ class Outcomes:
     @cached_property
     def _went_through(self) -> bool:
         ends = {each.outcome for each in self.noted.values()}
-        is_whole = bool(ends) and not ends & {"unfinished", "not reached"}
-        return is_whole and self.record.observation.exit_code in _TESTS_RAN
+        return bool(ends) and not ends & {"unfinished", "not reached"}
+
+    def _of_pytest_itself(self) -> Outcome:
+        seen = self.record.observation
+        if seen.exit_code == 0:
+            return Outcome("passed")
+        is_explained = not seen.signal and any(e.outcome == "failed" for e in self.noted.values())
+        if is_explained or not self._went_through or seen.exit_code == _FOUND_NONE:
+            return Outcome("skipped", "its tests tell why it ended as it did")
+        if self._cut_short:
+            return Outcome.not_run(self._cut_short.after("after the last test:"))
+        return Outcome("failed", f"after the last test: {failures.ending(seen)}")
 
     @cached_property
     def _stopped(self) -> Doubt:
         seen = self.record.observation
-        said = [line for line in seen.output.split("\n") if "error" in line.lower()]
-        words = failures.ending(seen) if seen.signal or not said else said[0].strip()
+        if seen.exit_code == _FOUND_NONE:
+            return Doubt(DoubtKind.SETUP, "pytest found no test to run; check its paths and its -k")
+        said = re.findall(r"(?im)\berror: (?!usage)(.+)", seen.output)
+        words = failures.ending(seen) if seen.signal or not said else said[-1]
+        words += f". {_PLUGIN}" * ("unrecognized arguments" in words)
         return Doubt(DoubtKind.SETUP, f"pytest stopped before it: {words}")
 
     def _of_the_script(self) -> Outcome:
@@ -99,6 +120,10 @@ class Outcomes:
     def _raised(self, error: Raised) -> Outcome:
         """What another test looked for in vain is no excuse for this one."""
         seen = self.record.observation
+        if fixture := error.type == "FixtureLookupError" and re.search(r"'(\w+)'", error.message):
+            return Outcome.not_run(
+                Doubt(DoubtKind.SETUP, f"no fixture is called {fixture[1]}. {_PLUGIN}")
+            )
         missing = tuple(each for each in seen.missing if each.name in error.message)
         alone = seen.model_copy(update={"missing": missing, "output": "", "tests": ()})
         record = self.record.model_copy(update={"observation": alone})

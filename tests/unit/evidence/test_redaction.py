@@ -72,3 +72,9 @@ def test_a_secret_is_hidden_however_it_is_printed():
 )
 def test_what_is_stored_of_addresses_and_paths(text, stored):
     assert scrubbed(text) == stored
+
+
+def test_a_secret_that_was_shortened_to_its_ends_stays_hidden():
+    secret = "SEKRET0123456789abcdefghijklmnop"
+    shown = without_secrets(f"assert '{secret[:12]}...{secret[-13:]}' == 'x'", {secret: "KEY"})
+    assert shown == "assert '<KEY>...<KEY>' == 'x'"

@@ -9,6 +9,7 @@ from worlds import fails, passes
 from torchrepro import api
 from torchrepro.evidence.records import Observation, Printed, TestOutcome
 from torchrepro.matrix.series import partings, printout_of
+from torchrepro.probing.test_outcomes import outcomes_from
 from torchrepro.stacks import additions
 
 A, B = "test_x.py::test_a", "test_x.py::test_b"
@@ -99,6 +100,29 @@ def test_a_run_that_was_cut_short_fails_no_test_and_an_old_junit_file_goes(world
     assert not xml.exists()
 
 
+def test_junit_replaces_no_source_file(world):
+    script = world.write("train.py", "print(1)")
+    with pytest.raises(api.UsageError, match="would replace"):
+        api.matrix(torch="1.13", junit=script)
+    assert (world.folder / script).read_text() == "print(1)"
+
+
+def test_pytest_failing_after_its_tests_is_a_failure(suite, world):
+    suite(lambda probe: {A: None})
+    world.behaviour = lambda probe: Observation(
+        signal="SIGABRT", tests=[TestOutcome(test=A, outcome="passed")]
+    )
+    found = api.matrix("test_x.py", torch="1.13", fresh=True)
+    assert (found.exit_code, found.tests["(pytest itself)"]) == (1, {"1.13.1": "failed"})
+
+
+def test_only_the_last_try_of_a_test_counts():
+    error = {"type": "AssertionError", "message": "", "traceback": ""}
+    steps = ["started", "raised", "rerun", "finished", "started", "finished"]
+    log = "\n".join(json.dumps({"test": A, "outcome": each, "error": error}) for each in steps)
+    assert [each.outcome for each in outcomes_from(log, str)] == ["passed"]
+
+
 def printing(*lines, **seen):
     return passes(printed=(Printed(place="train.py:3", code="print(loss)", texts=lines),), **seen)
 
@@ -108,7 +132,9 @@ def printing(*lines, **seen):
     [
         (lambda value: printing("step 0 loss 1.000", "step 5 loss 0.700"), "draws"),
         (lambda value: printing("step 0 loss 1.000", f"step 5 loss {value}"), "computation"),
-        (lambda value: printing("step 0 loss 1.000", f"step 5 loss {value}", has_unequal_draws=True), "unknown"),
+        (lambda value: printing("step 0 loss 1.000", f"step 5 loss {value}", equal_draws={"missed_some": True}), "unknown"),
+        (lambda value: printing("step 0 loss 1.000", f"step 5 loss {value}", equal_draws={"samples": [value]}), "unknown"),
+        (lambda value: printing("step 0 loss 1.000", "step 5 loss 0.700", equal_draws={"dropout": [value]}), "unknown"),
         (lambda value: fails(), "unknown"),
     ],
 )  # fmt: skip
@@ -131,6 +157,9 @@ def test_why_two_trainings_part(world, with_equal_draws, cause):
         ("it 1 loss 2.5, time 3.1s|it 2 loss 2.0, time 1.0s", "it 1 loss 2.5, time 9.9s|it 2 loss 2.0, time 1.0s", None),
         ("it 10 loss 2.5|it 20 loss 2.0", "it 10 loss 2.5|it 20 loss nan", 20),
         ("it 10 loss 2.5|it 20 loss 2.0", "it 10 loss 2.5|it 20 loss 2.1", 20),
+        ("score 0.900 converged", "score 0.100 diverged", 1),
+        ("tensor(0.91)", "tensor(0.91, dtype=torch.float64)", None),
+        ("tensor(0.5, requires_grad=True)", "tensor(nan)", 1),
         ("lr 1e-05|lr 1e-05", "lr 1e-05|lr 2e-05", 2),
         ("loss 0.0001|loss 0.0001", "loss 0.0002|loss 0.0001", 1),
         ("loss 2.5|loss 2.0|loss 1.5", "loss 2.5|loss 2.0", 3),

@@ -185,3 +185,16 @@ def test_bad_input_names_the_cause(tmp_path, target, options, words):
     (tmp_path / "test_a.py").write_text("def test_a(): pass")
     with pytest.raises(api.UsageError, match=words):
         api.run(target, **options)
+
+
+def test_a_new_test_file_comes_whatever_its_name(tmp_path):
+    checkout(tmp_path, {"tests/test_a.py": ""}, {"tests/check_new.py": "", "tests/notes.txt": ""})
+    assert {*request_of("tests").script.files} == {"tests/test_a.py", "tests/check_new.py"}
+
+
+def test_a_script_that_starts_in_the_current_folder_still_finds_the_data_beside_it(tmp_path):
+    checkout(
+        tmp_path,
+        {"tools/a.py": "import pkg\nopen('note.txt')", "tools/note.txt": "", "pkg/__init__.py": ""},
+    )
+    assert {"note.txt", "tools/note.txt"} <= request_of("tools/a.py").script.files.keys()

@@ -12,13 +12,15 @@ import importlib
 import random
 import sys
 import zlib
-from typing import Any, Callable, Counter, Dict, Tuple
+from typing import Any, Callable, Counter, Dict, Set, Tuple
 
 from torchrepro_notes import Watched, note
 
 _importlib: Any = sys.modules["_frozen_importlib"]
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
 _state: Dict[str, Any] = {"seed": 0, "generator": None}
+_totals: Counter[Tuple[Any, ...]] = collections.Counter()  # these outlast a new seed
+_rates: Set[float] = set()
 _counts: Counter[Tuple[Any, ...]] = collections.Counter()
 
 
@@ -123,6 +125,7 @@ def _install(torch: Any) -> None:
 
 def _source_of(kind: str, size: int) -> Any:
     _counts[kind, size] += 1
+    _totals[kind, size] += 1
     seed = zlib.crc32(repr((_state["seed"], kind, size, _counts[kind, size])).encode())
     return sys.modules["numpy"].random.RandomState(seed)
 
@@ -173,11 +176,21 @@ def _check_for_other_draws() -> None:
 
 def _finish() -> None:
     _check_for_other_draws()
+    _totals.pop(("random_", 1), None)  # seeds that a DataLoader takes for itself
+    note("drawn", name=str(zlib.crc32(repr(sorted(_totals.items())).encode())))
     _state["is_over"] = True  # another watcher draws at exit
 
 
-def _no_dropout(input, p=0.5, training=True, inplace=False):  # type: ignore[no-untyped-def]
-    return input  # TorchScript may compile this, and takes the types from the defaults
+def _no_dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+    _note_dropout(p if training else 0)
+    return input
+
+
+def _note_dropout(rate: float) -> None:
+    """With dropout off, only this tells if a release applies it otherwise."""
+    if rate and rate not in _rates:
+        _rates.add(rate)
+        note("dropout", name="{:g}".format(rate))
 
 
 def _turn_dropout_off(torch: Any) -> None:
@@ -189,12 +202,13 @@ def _turn_dropout_off(torch: Any) -> None:
     make_rnn = torch.nn.RNNBase.__init__
 
     def attend(*args: Any, **keywords: Any) -> Any:
-        keywords.pop("dropout_p", None)
+        _note_dropout(args[4] if args[4:] else keywords.pop("dropout_p", 0))
         assert attention
         return attention(*args[:4], *[0.0] * len(args[4:5]), *args[5:], **keywords)
 
     def make_an_rnn(self: Any, *args: Any, **keywords: Any) -> None:
         make_rnn(self, *args, **keywords)
+        _note_dropout(self.dropout)
         self.dropout = 0.0
 
     if attention:

@@ -2,9 +2,10 @@
 
     python -m torchrepro_suite CHOICE TARGET [TARGET or ARGUMENT ...]
 
-CHOICE is JSON. It may list the tests to run as "only", and those to leave out as "except".
+CHOICE is JSON. "only" may list the tests to run, and "except" the tests or files to leave out.
 """
 
+import importlib.util
 import json
 import os
 import sys
@@ -48,7 +49,8 @@ def _both_ends(text: str) -> str:
 def pytest_load_initial_conftests() -> Generator[None, Any, None]:
     outcome = yield
     if outcome.excinfo:
-        _log("", "failed", error=_error(outcome.excinfo[1]))
+        _log("", "raised", error=_error(outcome.excinfo[1]))
+        _log("", "failed")
 
 
 @pytest.hookimpl(trylast=True)  # type: ignore[untyped-decorator]
@@ -59,14 +61,19 @@ def pytest_collection_modifyitems(items: List[Any]) -> None:
         _log(item.nodeid, "collected")
 
 
+def pytest_collectstart(collector: Any) -> None:
+    if type(collector) is pytest.Module:
+        _log(collector.nodeid, "started")
+
+
 def pytest_collectreport(report: Any) -> None:
-    if report.skipped:
-        _log(report.nodeid, "skipped", why=_reason(report))
+    pytest_runtest_logreport(report)
+    _log(report.nodeid, "loaded")
 
 
 def pytest_exception_interact(node: Any, call: Any, report: Any) -> None:
     if report.failed and call.excinfo:
-        _log(node.nodeid, "failed", error=_error(call.excinfo.value))
+        _log(node.nodeid, "raised", error=_error(call.excinfo.value))
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
@@ -74,7 +81,9 @@ def pytest_runtest_logstart(nodeid: str) -> None:
 
 
 def pytest_runtest_logreport(report: Any) -> None:
-    if report.failed:
+    if report.outcome == "rerun":
+        _log(report.nodeid, "rerun")
+    elif report.failed:
         _log(report.nodeid, "failed", why=str(report.longrepr)[-300:])
     elif report.skipped:
         _log(report.nodeid, "skipped", why=_reason(report))
@@ -92,6 +101,10 @@ def _reason(report: Any) -> str:
 
 if __name__ == "__main__":
     options = ["-q", "--tb=short", "--maxfail=0", "--continue-on-collection-errors"]
+    options += ["--ignore=" + each for each in _choice.get("except", ()) if "::" not in each]
+    options += (
+        ["-n0"] if importlib.util.find_spec("xdist") else []
+    )  # we do not see into its workers
     # With no path, pytest follows the project's own `testpaths`.
     targets = sys.argv[3:] if sys.argv[2] == "." else sys.argv[2:]
     sys.argv[1:] = arguments = [*options, "--rootdir=.", *targets]
