@@ -31,13 +31,8 @@ def headline(table: Table) -> str:
         fail = f"{failed or 'none'} fail{'s' * (failed < 2)}"
         return f"{fail} and {unrun} could not be run" if unrun else fail
 
-    if (
-        table.is_a_suite
-        and [*table.rows] == [table.request.script.title]
-        and table.having("not run")
-    ):
-        if not any(run.noted for column in table.columns for run in column.runs):
-            return f"No test could be run on {listed(each.release for each in table.columns)}."
+    if table.is_a_suite and not any(run.noted for column in table.columns for run in column.runs):
+        return f"No test could be run on {listed(each.release for each in table.columns)}."
     runs = groupby(range(len(table.columns)), state)
     parts = [f"{words} on {listed(table.columns[at].release for at in run)}" for words, run in runs]
     lead = (
