@@ -97,6 +97,36 @@ def test_a_suite_names_the_release_the_component_the_line_and_a_command_that_wor
     assert one["verdict"] == "reproduced"
 
 
+@pytest.mark.torch_2
+def test_in_one_edge_a_golden_file_is_put_down_to_python_and_a_call_to_torch(cli, engine):
+    tests = """\
+        import pathlib, torch, typing
+
+        def test_message():
+            golden = next(pathlib.Path("tests").glob("*/*.out")).read_text()
+            shown = repr(typing.Union[int, None])
+            assert shown == golden
+
+        def test_call():
+            torch.symeig(torch.eye(2))
+    """
+    golden = "typing.Union[int, NoneType]"  # Python 3.9 calls it Optional
+    checkout(cli.folder, {"tests/test_both.py": tests, "tests/golden/type.out": golden})
+    found = cli.json("matrix", "tests", "--from=1.13.1", "--to=2.0.0")
+    assert [(each["component"], each["line"]) for each in found["changes"]] == [
+        ("python", "tests/test_both.py:6"),
+        ("torch", "tests/test_both.py:9"),
+    ]
+
+
+def test_a_script_gets_its_tracked_data_and_the_line_to_change_is_named(cli, engine):
+    main = "import sys, torch\nsize = int(open(sys.argv[1] + '/size').read())\nprint(torch.tensor(size) / 2)\n"
+    checkout(cli.folder, {"main.py": main, "data/size": "4"})
+    found = cli.json("matrix", "main.py", "--torch=1.4,1.6", "--", "data")
+    assert [(each["by"], each["line"]) for each in found["changes"]] == [("1.6.0", "main.py:3")]
+    assert "At main.py:3: print(torch.tensor(size) / 2)" in found["stderr"]
+
+
 def test_skips_are_normal_and_a_crash_or_a_failed_import_costs_no_other_test(cli, engine):
     cli.write(
         "tests/test_a.py", "import pytest\ndef test_a(): pass\ndef test_b(): pytest.skip('no')\n"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 from torchrepro.api._results import (
@@ -122,13 +123,10 @@ def _explain(work: Work) -> ExplainResult:
     diagnosis, sides = diagnose_along(prober, case, sides)
     if not gives_a_symptom(case, diagnosis):
         diagnosis = _by_its_failure(prober, case, diagnosis)
+    other_cause = partial(_other_cause, prober, diagnosis.request, sides)
     found = explanation.explain(
-        prober, diagnosis.request, sides, (good, bad), upstream, settings.budget
+        prober, diagnosis.request, sides, (good, bad), upstream, settings.budget, other_cause
     )
-    if not found.lines.forward:
-        found.caused_by = _other_cause(prober, diagnosis.request, sides, found)
-    if found.caused_by:
-        found.suspects = []
     report = outputs.write(
         "-explain.md", explain_report.markdown(found, link, diagnosis, work.command)
     )

@@ -13,7 +13,6 @@ from torchrepro.api._work import Work, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
-from torchrepro.evidence.records import Record
 from torchrepro.progress import Listener
 from torchrepro.report import crashes, kept_files, output_tail, symptom_report
 from torchrepro.report.page import page_of_a_run
@@ -90,7 +89,7 @@ def _with_its_page(work: Work, found: Diagnosis) -> RunResult:
     if plot := symptom_report.plot(found.request, found.samples):
         picture = outputs.write(f"{ending}.svg", plot).name
     report = outputs.write(f"{ending}.md", page_of_a_run(found, work.command, picture))
-    kept, evidence, is_live = _keep(work, found.record), work.prober.evidence, work.prober.verbose
+    kept, evidence, is_live = _keep(work, found), work.prober.evidence, work.prober.verbose
     if is_live and found.reused:
         work.progress.output(found.record.observation.output)
     tail = [] if case.issue else output_tail.in_the_terminal(found.record, with_output=not is_live)
@@ -110,10 +109,12 @@ def _with_its_page(work: Work, found: Diagnosis) -> RunResult:
     )
 
 
-def _keep(work: Work, record: Record) -> list[Path]:
+def _keep(work: Work, found: Diagnosis) -> list[Path]:
     """The files of the run that the answer quotes."""
     written, folder = work.prober.keep_in, work.case.settings.keep
-    if not (written and folder):
+    is_the_cpus_try = work.case.settings.gpus and not work.case.request.gpus.count
+    is_quoted = found.verdict == "reproduced" or not is_the_cpus_try
+    if not (written and folder and is_quoted and (record := found.record)):
         return []
     return kept_files.hand_over(
         written / record.setup.key, folder, work.folder() / kept_files.LEDGER

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 _SECONDS_BETWEEN_LINES = 5
+_FEW = 3  # probes
 
 
 class TerminalProgress(Progress):
@@ -39,6 +40,12 @@ class TerminalProgress(Progress):
                     printable(str(status)), status.done + status.left, status.done
                 )
             return
+        if (
+            status.done < _FEW
+            and status.left > _FEW
+            and status.seconds_left < _SECONDS_BETWEEN_LINES * status.left
+        ):
+            return  # a quick probe or two say little of many, and the next comes soon
         step, since = self._last_status
         if status.left and (
             status.step != step or time.monotonic() - since > _SECONDS_BETWEEN_LINES

@@ -1,6 +1,6 @@
 """The whole experiment on one edge: the call, the lines, and the commit or its suspects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -50,8 +50,12 @@ def explain(
     edge: tuple[int, int],
     upstream: Upstream,
     budget: int | None = None,
+    other_cause: Callable[[Explanation], str] | None = None,
 ) -> Explanation:
-    """`edge` is the good point and the bad one. What is found in the prober's time is kept."""
+    """`edge` is the good point and the bad one. What is found in the prober's time is kept.
+
+    `other_cause` names Python or a package as the cause, for an edge that has had no control yet.
+    """
     labels = " and ".join(axis.points[at].label for at in sorted(edge))
     prober.pace.begin(f"Explaining the edge between {labels}", _LIKELY_PROBES)
     with established(prober, request, axis, *edge) as sides:
@@ -62,12 +66,25 @@ def explain(
         if differ_in_torch(sides):
             with _noting_why(found, "why_no_call"):
                 found.call = find_differing_call(prober, sides)
+        if other_cause and not found.call and _differ_in_python(sides):
+            # Nothing points to torch, and a control costs less than a search of its lines.
+            found.caused_by, other_cause = other_cause(found), None
+            if found.caused_by:
+                return found
         found.lines = find_lines(prober, sides, budget, found.call.traces if found.call else ())
         found.is_out_of_time |= found.lines.ran_out_of == "time"
         with _noting_why(found, "why_no_commit"):
             if span := upstream.span(sides, prober.store):
                 _name_commits(prober, sides, span, upstream, found)
-        return found
+    if other_cause and not found.lines.forward:
+        found.caused_by = other_cause(found)
+    if found.caused_by:
+        found.suspects = []
+    return found
+
+
+def _differ_in_python(sides: Sides) -> bool:
+    return sides.bad.record.setup.stack.python != sides.good.record.setup.stack.python
 
 
 @contextmanager

@@ -97,8 +97,8 @@ class Prober:
             outcome = next(executed) if isinstance(plan, Probe) else plan
             if isinstance(plan, Probe) and _lacked_a_compiler(outcome):
                 outcome = self._again_with_a_compiler(plan, on_start)
-            self.pace.count(self.progress, was_run=isinstance(plan, Probe))
             if isinstance(outcome, UnavailableError):
+                self.pace.count(self.progress, was_run=False)
                 yield Result.not_run(str(outcome))
                 continue
             record, reused = _with_what_was_withheld(outcome, request), outcome is plan
@@ -112,6 +112,7 @@ class Prober:
             if self.evidence and not reused and is_kept:
                 self.evidence.add([record])
             self.given[record.setup.key] = record
+            self.pace.count(self.progress, was_run=not reused)
             if self.verbose and not reused and isinstance(self.runner, Remote):
                 self.progress.output(record.observation.output)
             yield Result(self.judge(request, record), record, reused)

@@ -1,6 +1,7 @@
 """A matrix as a page, as lines for a terminal, and as JUnit."""
 
 import os
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from torchrepro.verdicts.setup_failures import setup_problem
 
 _ROWS_IN_A_TERMINAL, _ROWS_IN_A_PAGE = 30, 200
 _REASONS_IN_A_TERMINAL = 8
+_LONGEST_LINE = 96
 _ONLY_A_MATRIXS = ("--torch", "--from", "--to", "--junit", "--tolerance")
 _TAGS: dict[Status, junit.Tag] = {
     "passed": "system-out",
@@ -114,12 +116,18 @@ class MatrixReport:
             measured=setups.modes_used(found.records),
             cautions=cautions,
             plot=plot,
-            tests=table(["Test", *(plain(each.release) for each in found.columns)], cells),
+            tests=table(
+                [
+                    "Test" if found.is_a_suite else "Script",
+                    *(plain(each.release) for each in found.columns),
+                ],
+                cells,
+            ),
             left_out=left_out,
             stacks=table(("torch", "Python", "Added", "Took", "Outcome"), self._stacks()),
             inferred="; ".join(first.inferred.values()) if first else "",
             limits=setups.limits(found.records),
-            trimmed=tracebacks.trimmed,
+            trimmed=_readable,
             command=str(self.command.with_models(first.setup.models if first else ())),
         )
 
@@ -162,16 +170,16 @@ class MatrixReport:
             yield f"  To find the {'release' if '--package' in command else 'commit'}: {command}"
 
     def _rows(self, most: int) -> tuple[Mapping[str, Sequence[Outcome]], int]:
-        """Of a long table, those that tell most; and how many others there are."""
+        """Those that tell most come first. With how many of a long table are left out."""
         rows = self.table.rows
 
         def rank(test: str) -> tuple[bool, bool, bool]:
             statuses = {each.status for each in rows[test]}
             return len(statuses) == 1, not statuses & {"failed", "not run"}, statuses == {"passed"}
 
-        if len(rows) <= most:
-            return rows, 0
-        shown = [test for test in sorted(rows, key=rank)[:most] if not rank(test)[2]]
+        shown = sorted(rows, key=rank)
+        if len(rows) > most:
+            shown = [test for test in shown[:most] if not rank(test)[2]]
         return {test: rows[test] for test in shown}, len(rows) - len(shown)
 
     def _aligned(self) -> Iterator[str]:
@@ -203,9 +211,15 @@ def _stack_of(column: Column) -> list[str]:
     return [
         plain(stack.torch),
         plain(stack.python),
-        plain(", ".join(stack.extras)),
+        plain(", ".join(stack.extras) or "nothing"),
         f"{seconds:.0f} s",
     ]
+
+
+def _readable(traceback: str) -> str:
+    """An error's advice often stands at the end of a very long line."""
+    lines = tracebacks.trimmed(traceback).split("\n")
+    return "\n".join(textwrap.fill(each, _LONGEST_LINE, subsequent_indent="  ") for each in lines)
 
 
 def _in_markdown(outcome: Outcome) -> str:

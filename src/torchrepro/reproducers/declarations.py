@@ -6,8 +6,7 @@ import re
 import sys
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +27,7 @@ _FOR_TESTS = re.compile(r"(?<![a-z])test(s|ing)?(?![a-z])")
 @dataclass(frozen=True)
 class Declarations:
     folder: Path
+    _unread: list[str] = field(default_factory=list)  # a caution for each such file
 
     def needed_by(self, imports: Collection[str], *, is_tests: bool) -> Requirements:
         """Its dependencies; and of its other lists, what the code imports and what tests need."""
@@ -50,6 +50,7 @@ class Declarations:
         found.packages = [
             e for e in found.packages if package_name(e) != canonicalize_name(self._name)
         ]
+        found.cautions += dict.fromkeys(self._unread)
         return found
 
     def as_if_installed(self) -> dict[str, bytes]:
@@ -94,15 +95,21 @@ class Declarations:
 
     @cached_property
     def _pyproject(self) -> dict[str, Any]:
-        with suppress(tomllib.TOMLDecodeError):  # the run then names any package that it lacks
+        try:
             return tomllib.loads(self._text("pyproject.toml"))
-        return {}
+        except tomllib.TOMLDecodeError as error:
+            self._unread.append(
+                f"pyproject.toml is not valid ({error}), so nothing is taken from it."
+            )
+            return {}
 
     @cached_property
     def _setup_cfg(self) -> configparser.RawConfigParser:
         parser = configparser.RawConfigParser()
-        with suppress(configparser.Error):
+        try:
             parser.read_string(self._text("setup.cfg"))
+        except configparser.Error:
+            self._unread.append("setup.cfg is not valid, so its dependencies may be missing.")
         return parser
 
     def _in_setup_py(self, keyword: str) -> Iterator[str]:
@@ -124,9 +131,14 @@ class Declarations:
 
     def _text(self, name: str) -> str:
         path = self.folder / name
-        with suppress(OSError, UsageError):
-            return decoded(path.read_bytes(), path) if path.stat().st_size <= SIZE_LIMIT else ""
-        return ""
+        try:
+            is_there = path.is_file() and path.stat().st_size <= SIZE_LIMIT
+            return decoded(path.read_bytes(), name) if is_there else ""
+        except (OSError, UsageError):
+            self._unread.append(
+                f"{name} cannot be read as UTF-8 text, so nothing is taken from it."
+            )
+            return ""
 
 
 def _table(table: Any, *keys: str) -> Mapping[str, Any]:

@@ -198,3 +198,8 @@ def test_a_script_that_starts_in_the_current_folder_still_finds_the_data_beside_
         {"tools/a.py": "import pkg\nopen('note.txt')", "tools/note.txt": "", "pkg/__init__.py": ""},
     )
     assert {"note.txt", "tools/note.txt"} <= request_of("tools/a.py").script.files.keys()
+
+
+def test_a_broken_declaration_is_named_and_stops_nothing(tmp_path):
+    checkout(tmp_path, {"train.py": "import rare", "pyproject.toml": "```toml\n[project]"})
+    assert "pyproject.toml is not valid" in api.plan("run", "train.py").cautions[0]
