@@ -132,6 +132,11 @@ def test_skips_are_normal_and_a_crash_or_a_failed_import_costs_no_other_test(cli
         "tests/test_a.py", "import pytest\ndef test_a(): pass\ndef test_b(): pytest.skip('no')\n"
     )
     assert cli("matrix", ".", "--torch=1.4").returncode == 0
+    one = cli.json("matrix", "tests/test_a.py::test_a", "--torch=1.4")
+    assert ([*one["tests"]], "ended pytest" in one["stderr"]) == (
+        ["tests/test_a.py::test_a"],
+        False,
+    )
     cli.write("tests/test_0.py", "import ctypes\ndef test_crash():\n    ctypes.string_at(0)\n")
     cli.write("tests/test_1.py", "from torch import nothing_like_it\ndef test_never(): pass\n")
     cli.write(

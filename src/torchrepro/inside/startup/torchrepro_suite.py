@@ -61,9 +61,15 @@ def pytest_collection_modifyitems(items: List[Any]) -> None:
         _log(item.nodeid, "collected")
 
 
-def pytest_collectstart(collector: Any) -> None:
-    if type(collector) is pytest.Module:
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+def pytest_make_collect_report(collector: Any) -> Generator[None, Any, None]:
+    """An import may end the process."""
+    is_a_file = type(collector) is pytest.Module
+    if is_a_file:
         _log(collector.nodeid, "started")
+    yield
+    if is_a_file:
+        _log(collector.nodeid, "loaded")
 
 
 def pytest_collectreport(report: Any) -> None:
