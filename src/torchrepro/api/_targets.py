@@ -24,6 +24,7 @@ from torchrepro.reproducers.kinds import (
 from torchrepro.reproducers.module import load_module, module_file
 from torchrepro.reproducers.reproducer import Invocation, Reproducer
 from torchrepro.reproducers.surroundings import torch_variables_left_behind
+from torchrepro.reproducers.tests import Tests
 from torchrepro.settings.case import Case, case_of, invocation_of, require_gpu_count
 from torchrepro.settings.from_issue import from_issue
 from torchrepro.settings.inferred import inferred_in_words
@@ -117,7 +118,9 @@ def _loaded(
         return flags.module, load_module(flags.module, invocation)
     if targets[0] == STDIN:
         return Path(PIPED).stem, load_piped(sys.stdin.buffer.read(SOURCE_LIMIT + 1), invocation)
-    if is_a_suite(paths):
+    # A matrix names even one file's tests as pytest would from the current folder.
+    is_for_a_matrix = flags.releases and first.is_file()
+    if is_a_suite(paths) or (is_for_a_matrix and (first != paths[0] or Tests().accepts(first))):
         name = first.resolve().name if first.is_dir() else first.stem
         return name + f"-and-{len(paths) - 1}-more" * bool(paths[1:]), load_tests(paths, invocation)
     return first.stem, load_reproducer(paths[0], invocation)

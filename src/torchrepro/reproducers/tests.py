@@ -63,8 +63,8 @@ def load_suite(targets: Sequence[tuple[Path, str]], invocation: Invocation) -> R
 
 def as_a_suite(script: Reproducer, choice: Mapping[str, Sequence[str]]) -> Reproducer:
     """Run as its project would run it, with each test's outcome noted. See torchrepro_suite.py."""
-    *before, _, test = script.launcher
-    targets = script.targets or ("::".join(filter(None, [script.name, test])),)
+    *before, _, _ = script.launcher
+    targets = script.targets or (script.name,)
     return replace(script, launcher=(*before, _SUITE, json.dumps(choice)), targets=targets)
 
 
