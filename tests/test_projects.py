@@ -214,6 +214,7 @@ def test_a_declared_numpy_that_the_release_cannot_use_gives_way(cli):
     checkout(cli.folder, {"requirements.txt": "numpy>=2", "script.py": script})
     found = cli.json("run", "script.py", "--torch=2.0.0", "--runner=local")
     assert (found["verdict"], found["stdout"]) == ("absent", "[1.]\n")
+    assert found["cautions"] == ["It ran without numpy>=2."]
 
 
 def test_a_users_noxfile_runs_their_lab_and_its_report_goes_into_their_docs(cli, engine):

@@ -11,13 +11,15 @@ from torchrepro.credentials import without_credentials
 from torchrepro.errors import UnavailableError, UsageError, suggest
 from torchrepro.explain.upstream import Upstream
 from torchrepro.history.along import axis_of, check_axis, whole_axis
+from torchrepro.matrix.table import may_run_on_the_cpu
 from torchrepro.progress import Listener
 from torchrepro.search.edges import Search
 from torchrepro.settings import options as declared
+from torchrepro.settings.case import Case
 from torchrepro.settings.inferred import inferred_in_words
 from torchrepro.settings.options import Places, listed
 from torchrepro.source.compiling import COMPILER
-from torchrepro.stacks.catalogue import Release, releases_between
+from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
@@ -54,17 +56,10 @@ def plan(
     store, runs, downloads = Store.from_environment(works[0].progress), [], dict[str, Download]()
     for work in works:
         stacks, words = _stacks(command, work)
-        runs += [f"{work.case.request.script.title if not work.lab else work.lab.name}: {words}"]
-        downloads |= {each.what: each for spec in stacks for each in _downloads(spec, store)}
-        if COMPILER in work.case.request.script.inferred and not store.has(
-            layer := toolchain_layer()
-        ):
-            downloads[layer.title] = Download(layer.title, sum(layer.parts.values()))
-    names_commits = command in ("explain", "triage") or options.get("explain")
-    if names_commits and isinstance(url := Upstream.of(works[0].case.settings).pytorch, str):
-        downloads[url] = Download(
-            f"the git history at {without_credentials(url)}, if it is not stored", None
-        )
+        name = work.lab.name if work.lab else work.case.request.script.title
+        runs.append(f"{name}: {words}, {_where(command, work)}")
+        wanted = [each for spec in stacks for each in _downloads(spec, store)]
+        downloads |= {each.what: each for each in [*wanted, *_tools(command, work, store)]}
     runs += filter(None, [_AFTERWARDS.get(command)])
     inferred = {
         k: v for work in works for k, v in inferred_in_words(work.case.request.script).items()
@@ -122,53 +117,53 @@ def _works(
 
 def _stacks(command: str, work: Work) -> tuple[list[StackSpec], str]:
     """Those that are sure to be needed, and all that will be run in words."""
-    case, settings = work.case, work.case.settings
-    gpus = case.request.gpus.count
-    how = f"with {count_of(gpus, 'GPU') if gpus else 'no GPU'}"
-    how += (
-        ", outside any container"
-        if settings.runner == "local" or case.request.stack.is_host
-        else ", in Docker"
-    )
+    case = work.case
     if command in ("bisect", "explain"):
-        check_axis(settings)
-        axis = (
-            axis_of(case, settings.first, settings.last)
-            if command == "bisect"
-            else whole_axis(case)
-        )
-        labels = [axis.label_of(each) for each in (settings.good, settings.bad) if each]
-        named = [each for each in axis.points if each.label in labels]
-        if command == "explain":
-            return [
-                e.stack for e in named
-            ], f"on {axis.package} {in_a_sentence(e.label for e in named)}, {how}"
-        size, points = len(axis.points), axis.points
-        likely = size if settings.all else min(size, Search(size).budget)
-        span = f"{count_of(size, axis.unit)} of {axis.package}"
-        span += f" from {points[0].label} to {points[-1].label}"
-        sure = axis.stacks if likely == size else [each.stack for each in named]
-        return (
-            sure,
-            f"on up to about {likely} of the {span}, each downloaded when it is needed, {how}",
-        )
-    stacks = (
-        _matrix.stacks_of(work)
-        if command == "matrix"
-        else [case.request.stack, *filter(None, [case.good])]
-    )
-    what = ""
-    if work.lab and command == "run":
-        cases = [
-            work.lab.case(each, work.flags, own_keys_win=True) for each in work.lab.experiments
-        ]
-        stacks, what = (
-            [each.request.stack for each in cases],
-            f"up to {count_of(len(cases), 'experiment')} ",
-        )
-        along = releases_between(settings.first, settings.last) if settings.timeline else []
-        how += f"; and its timelines, on some of {count_of(len(along), 'release')}" * bool(along)
-    return stacks, f"{what}on torch {in_a_sentence(dict.fromkeys(e.title for e in stacks))}, {how}"
+        return _stacks_of_a_search(command, case)
+    stacks, what, later = [case.request.stack, *filter(None, [case.good])], "", ""
+    if command == "matrix":
+        stacks = _matrix.stacks_of(work)
+    elif command == "run" and (lab := work.lab):
+        cases = [lab.case(each, work.flags, own_keys_win=True) for each in lab.experiments]
+        stacks = [each.request.stack for each in cases]
+        what = f"up to {count_of(len(cases), 'experiment')} "
+        later = ", and its timelines on more" if case.settings.timeline else ""
+    titles = dict.fromkeys(each.title for each in stacks)
+    return stacks, f"{what}on torch {in_a_sentence(titles)}{later}"
+
+
+def _stacks_of_a_search(command: str, case: Case) -> tuple[list[StackSpec], str]:
+    settings = case.settings
+    check_axis(settings)
+    is_a_bisect = command == "bisect"
+    axis = axis_of(case, settings.first, settings.last) if is_a_bisect else whole_axis(case)
+    labels = [axis.label_of(each) for each in (settings.good, settings.bad) if each]
+    named = [each.stack for each in axis.points if each.label in labels]
+    if not is_a_bisect:
+        return named, f"on {axis.package} {in_a_sentence(labels)}"
+    size, first, last = len(axis.points), axis.points[0].label, axis.points[-1].label
+    likely = size if settings.all else min(size, Search(size).budget)
+    span = f"{count_of(size, axis.unit)} of {axis.package} from {first} to {last}"
+    words = f"on up to about {likely} of the {span}, each downloaded when it is needed"
+    return axis.stacks if likely == size else named, words
+
+
+def _where(command: str, work: Work) -> str:
+    request, settings = work.case.request, work.case.settings
+    gpus = count_of(request.gpus.count, "GPU") if request.gpus.count else "no GPU"
+    if command == "matrix" and may_run_on_the_cpu(request):
+        gpus += " if a real card suits, or else none"
+    is_local = settings.runner == "local" or request.stack.is_host
+    return f"with {gpus}, {'outside any container' if is_local else 'in Docker'}"
+
+
+def _tools(command: str, work: Work, store: Store) -> Iterator[Download]:
+    settings, compiler = work.case.settings, toolchain_layer()
+    if COMPILER in work.case.request.script.inferred and not store.has(compiler):
+        yield Download(compiler.title, sum(compiler.parts.values()))
+    names_commits = command in ("explain", "triage") or settings.explain
+    if names_commits and isinstance(url := Upstream.of(settings).pytorch, str):
+        yield Download(f"the git history at {without_credentials(url)}, if it is not stored", None)
 
 
 def _downloads(spec: StackSpec, store: Store) -> Iterator[Download]:

@@ -19,6 +19,7 @@ from torchrepro.report.page import page_of_a_run
 from torchrepro.reproducers.tests import is_run_by_pytest
 from torchrepro.settings.case import Case
 from torchrepro.settings.options import Places, RunOptions
+from torchrepro.text import listed
 from torchrepro.verdicts.doubts import doubt_from
 from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.values import event
@@ -81,8 +82,10 @@ def _run(work: Work) -> RunResult:
 
 def _with_its_page(work: Work, found: Diagnosis) -> RunResult:
     case, outputs = work.case, work.outputs()
-    result = replace(run_result(case, found), cautions=found.remarks)
-    lines = [*crashes.in_the_terminal(found.record), *_hints(case, found), *found.remarks]
+    left_out = found.record.setup.stack.left_out if found.record else ()
+    cautions = (*found.remarks, *([f"It ran without {listed(left_out)}."] if left_out else ()))
+    result = replace(run_result(case, found), cautions=cautions)
+    lines = [*crashes.in_the_terminal(found.record), *_hints(case, found), *cautions]
     if found.record is None:
         return replace(result, summary=work.summary([result.summary], *lines, *how_measured(found)))
     ending, picture = "-run" if case.issue else "", None

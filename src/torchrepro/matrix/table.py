@@ -68,11 +68,15 @@ class Table:
         return [each for row in self.rows.values() for each in row if each.status == status]
 
 
-def run_table(prober: Prober, request: Request, stacks: Sequence[StackSpec]) -> Table:
+def may_run_on_the_cpu(request: Request) -> bool:
     """Code that can do without a GPU gets a real card or none, as it would in its own CI."""
-    is_optional = request.gpus.inferred and request.script.needs.can_do_without_gpus
-    is_open, request = not request.gpus.mode, in_one_gpu_mode(prober, request, stacks)
-    is_on_the_cpu = is_optional and is_open and request.gpus.mode == "virtual"
+    gpus = request.gpus
+    return gpus.inferred and not gpus.mode and request.script.needs.can_do_without_gpus
+
+
+def run_table(prober: Prober, request: Request, stacks: Sequence[StackSpec]) -> Table:
+    is_optional, request = may_run_on_the_cpu(request), in_one_gpu_mode(prober, request, stacks)
+    is_on_the_cpu = is_optional and request.gpus.mode == "virtual"
     request = _for_a_table(request.without_gpus() if is_on_the_cpu else request)
     prober.pace.begin("Running each release", len(stacks))
     requests, columns = [request.on(stack) for stack in stacks], []
