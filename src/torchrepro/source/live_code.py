@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -26,7 +27,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 
 def live_sources(sources: Sequence[bytes], args: Sequence[str], settings: str) -> list[bytes]:
     """The script comes first. `settings` is the text of the files that its arguments name."""
-    tree = parsed(sources[0])
+    tree = parsed(sources[0]) if re.search(rb"\bif\b", sources[0]) else None
     if tree is None or not (switches := switches_of(tree, args, settings)):
         return [*sources]
     pruning = _WithoutDeadBranches(switches)

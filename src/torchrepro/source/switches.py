@@ -30,8 +30,8 @@ def switches_of(tree: ast.Module, args: Sequence[str], settings: str) -> dict[st
             found[name] = value
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 found[name] = ast.literal_eval(value)
-    options = [*_options_left_alone(tree, args)]
     for holder in (each for each in _parsed_arguments(tree) if bindings[each] == 1):
+        options = _options_left_alone(tree, args)
         found |= {f"{holder}.{name}": v for name, v in options if not bindings[f"{holder}.{name}"]}
     return found
 
