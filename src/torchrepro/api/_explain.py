@@ -1,6 +1,6 @@
 """Finding the lines between a good and a bad release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Unpack
@@ -51,8 +51,7 @@ def explain(
     **options: Unpack[ExplainOptions],
 ) -> ExplainResult:
     """Find the call, the lines and the commit between `good` and `bad` that cause or fix a bug."""
-    if not options.get("good") or not options.get("bad"):
-        raise UsageError("Name both sides: --good without the bug, and --bad with it.")
+    check_sides(options)
     try:
         work = open_work("explain", ExplainOptions, target, args, options, progress, searching=True)
         return work.answer(_explain, lambda result: result.report is not None)
@@ -109,6 +108,11 @@ def save_files(found: Explanation, outputs: Outputs) -> list[str]:
 
 def _named(commit: commits.Commit) -> tuple[str, int | None, str]:
     return commit.hash, commit.pull_request, commit.title
+
+
+def check_sides(options: Mapping[str, object]) -> None:
+    if not options.get("good") or not options.get("bad"):
+        raise UsageError("Name both sides: --good without the bug, and --bad with it.")
 
 
 def _explain(work: Work) -> ExplainResult:

@@ -19,6 +19,7 @@ from torchrepro.matrix.training import Training, compare_series
 from torchrepro.progress import Listener
 from torchrepro.report import junit, matrix_sentences, series_plot
 from torchrepro.report.matrix_report import MatrixReport
+from torchrepro.reproducers.kinds import STDIN
 from torchrepro.settings.options import MatrixOptions, Places, listed
 from torchrepro.settings.parsing import release_spec
 from torchrepro.stacks.catalogue import parse_version, releases_between
@@ -47,7 +48,7 @@ def matrix(
 def open_matrix(
     target: Places, args: Sequence[str], options: MatrixOptions, progress: Listener
 ) -> Work:
-    if any(is_issue(each) or (each != "-" and find_lab(each)) for each in listed(target)[:1]):
+    if any(is_issue(each) or (each != STDIN and find_lab(each)) for each in listed(target)[:1]):
         raise UsageError(
             "matrix takes tests or a script. For a lab or a report, use `bisect --all`."
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from torchrepro.api import _check, _matrix, _run
+from torchrepro.api import _check, _explain, _matrix, _run
 from torchrepro.api._results import Download, Plan
 from torchrepro.api._work import Work, open_work
 from torchrepro.credentials import without_credentials
@@ -100,8 +100,8 @@ def _works(
     if command not in _ON_A_SCRIPT:
         known = [*_ON_A_SCRIPT, "matrix", "check"]
         raise UsageError(f"There is no command {command!r}. {suggest(command, known)}")
-    if command == "explain" and not (options.get("good") and options.get("bad")):
-        raise UsageError("Name both sides: --good without the bug, and --bad with it.")
+    if command == "explain":
+        _explain.check_sides(options)
     targets: Sequence[Places] = listed(target) if command == "triage" and target else [target]
     searching = command in ("bisect", "explain")
     works = [

@@ -9,7 +9,7 @@ from torchrepro.api._issue_reading import with_the_reading
 from torchrepro.api._lab import run_lab
 from torchrepro.api._results import LabResult, RunResult, unanswered
 from torchrepro.api._run_result import how_measured, run_result
-from torchrepro.api._work import Work, open_work
+from torchrepro.api._work import Work, check_folder, open_work
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
@@ -67,10 +67,8 @@ def check_flags(work: Work) -> None:
         raise UsageError("--repeat is for scripts. For a lab's script, use `bisect --repeat`.")
     if work.lab and settings.keep:
         raise UsageError("--keep is for scripts. Run the lab's script by its path.")
-    if file := settings.keep and next(
-        filter(Path.is_file, [settings.keep, *settings.keep.parents]), None
-    ):
-        raise UsageError(f"{file} is a file. Give --keep a folder.")
+    if settings.keep:
+        check_folder(settings.keep, "--keep")
     if settings.timeline and settings.is_set_by_user("stack"):
         raise UsageError("--timeline chooses the releases. Narrow it with --from and --to.")
 

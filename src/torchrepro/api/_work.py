@@ -170,9 +170,13 @@ def source_of(target: Where) -> Path | str:
 
 def out_folder(given: Where | None, default: Path = OTHER_REPORTS) -> Path:
     folder = Path(given or default)
-    if file := next(filter(Path.is_file, [folder, *folder.parents]), None):
-        raise UsageError(f"{file} is a file. Give --out a folder.")
+    check_folder(folder, "--out")
     return folder
+
+
+def check_folder(folder: Path, flag: str) -> None:
+    if file := next(filter(Path.is_file, [folder, *folder.parents]), None):
+        raise UsageError(f"{file} is a file. Give {flag} a folder.")
 
 
 def together(works: Sequence[Work], find: Callable[[Work], Found], jobs: int | None) -> list[Found]:

@@ -129,11 +129,8 @@ class _Inquiry:
             self._equal[release] = record if record and not why else failure
 
     def _explained(self, after: str, by: str, first: Parting) -> Difference:
-        unknown, one, other = (
-            Difference(after, by, first, "unknown"),
-            self._equal[after],
-            self._equal[by],
-        )
+        unknown = Difference(after, by, first, "unknown")
+        one, other = self._equal[after], self._equal[by]
         if isinstance(one, str) or isinstance(other, str):
             return replace(unknown, why_unknown=one if isinstance(one, str) else str(other))
         still = self.found.first_parting(*(self.found.with_equal_draws[e] for e in (after, by)))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pydantic import Base64Bytes, ValidationError
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Data
+from torchrepro.reproducers.bundle import is_plain_relative
 
 
 class _Message(Data):
@@ -28,15 +29,8 @@ class Inbox:
                 message = _Message.model_validate_json(line)
                 if message.text:
                     self._show(message.text)
-                elif self._folder and _stays_in_its_folder(message.file):
+                elif self._folder and Path(message.file).parts and is_plain_relative(message.file):
                     _append(self._folder / message.file, message.data)
-
-
-def _stays_in_its_folder(name: str) -> bool:
-    """And is not hidden: a stranger's script may have chosen it."""
-    path = PurePosixPath(name)
-    is_hidden = any(part.startswith(".") for part in path.parts)
-    return bool(path.parts) and name.isprintable() and not (path.is_absolute() or is_hidden)
 
 
 def _append(path: Path, data: bytes) -> None:

@@ -49,7 +49,7 @@ def tally(table: Table, at: int) -> Counter[Status]:
 
 
 def starts_to_fail(change: Change) -> str:
-    who = change.tests[0] if len(change.tests) == 1 else count_of(len(change.tests), "test")
+    who = _who(change.tests)
     verb = "starts" if len(change.tests) == 1 else "start"
     if change.cause is None:
         return f"{who} passed on {change.after.release} and failed on {change.by.release}"
@@ -84,8 +84,11 @@ def reasons(table: Table, status: Status, but: Sequence[Change] = ()) -> Iterato
                 tests, releases = groups.setdefault(one_line(words, 600), ({}, {}))
                 tests[test] = releases[column.release] = None
     for words, (tests, releases) in groups.items():
-        who = next(iter(tests)) if len(tests) == 1 else count_of(len(tests), "test")
-        yield f"{who} on {listed(releases)}", words
+        yield f"{_who([*tests])} on {listed(releases)}", words
+
+
+def _who(tests: Sequence[str]) -> str:
+    return tests[0] if len(tests) == 1 else count_of(len(tests), "test")
 
 
 def cautions(table: Table) -> Iterator[str]:

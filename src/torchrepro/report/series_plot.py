@@ -41,8 +41,8 @@ class _Scale:
 
 
 def plot(found: Training) -> str | None:
-    keys = [key for key, each in found.compared.items() if each.tokens[1:]][:MOST_SERIES]
-    if not keys:
+    plotted = [each for each in found.compared.items() if each[1].tokens[1:]][:MOST_SERIES]
+    if not plotted:
         return None
     styles = dict(zip(found.as_run, zip(cycle(_COLOURS), cycle(_DASHES)), strict=False))
     sides = {"as the script runs": found.as_run}
@@ -51,8 +51,17 @@ def plot(found: Training) -> str | None:
     top = 74 + 20 * math.ceil(len(styles) / _IN_A_LEGEND_LINE)
     width = (_WIDTH - _MARGIN) / len(sides)
     panels = [
-        _panel(found, key, title, runs, _MARGIN + column * width, top + row * _ROW, width - _MARGIN)
-        for row, key in enumerate(keys)
+        _panel(
+            found.tolerance,
+            key,
+            named,
+            title,
+            runs,
+            _MARGIN + column * width,
+            top + row * _ROW,
+            width - _MARGIN,
+        )
+        for row, (key, named) in enumerate(plotted)
         for column, (title, runs) in enumerate(sides.items())
     ]
     step = (_WIDTH - 2 * _MARGIN) // _IN_A_LEGEND_LINE
@@ -60,30 +69,29 @@ def plot(found: Training) -> str | None:
         (_MARGIN + at % _IN_A_LEGEND_LINE * step, 50 + at // _IN_A_LEGEND_LINE * 20, release)
         for at, release in enumerate(styles)
     ]
-    height = top + len(keys) * _ROW - 16
+    height = top + len(plotted) * _ROW - 16
     return render(
         "series.svg.j2", width=_WIDTH, height=height, legend=legend, styles=styles, panels=panels
     )
 
 
 def _panel(
-    found: Training,
+    tolerance: float,
     key: Key,
+    named: Series,
     title: str,
     runs: Mapping[str, Printout],
     x: float,
     y: float,
     width: float,
 ) -> dict[str, object]:
-    named, shown = found.compared[key], {name: run[key] for name, run in runs.items() if key in run}
+    shown = {name: run[key] for name, run in runs.items() if key in run}
     steps = [step for each in shown.values() for step in each.steps] or [0]
     values = [v for each in shown.values() for v in each.values if math.isfinite(v)] or [0]
     across = _Scale(min(steps), max(steps), x + _FOR_LABELS, width - _FOR_LABELS - 6)
     upward = _Scale(min(values), max(values), y + _HEIGHT - 4, 8 - _HEIGHT)
     pairs = pairwise({key: each} for each in shown.values())
-    first = min(
-        (each.step for a, b in pairs for each in partings(a, b, found.tolerance)), default=None
-    )
+    first = min((each.step for a, b in pairs for each in partings(a, b, tolerance)), default=None)
     return {
         "title": f"{one_line(named.name, 24)}, {title}",
         "caption": one_line(f"{named.counter} ({named.line})", 40),

@@ -93,8 +93,7 @@ class Bundle:
 
     @property
     def own_sources(self) -> list[bytes]:
-        names = [e for e in self.files if e.endswith(".py") and e not in self.unnamed]
-        names = [name for name in names if name != _LABTOOLS.name]
+        names = [name for name in self.files if name.endswith(".py") and name != _LABTOOLS.name]
         return [self.files[name] for name in dict.fromkeys([self.name, *names])]
 
     def include(self, given: Path, cwd: Path) -> None:
@@ -116,14 +115,14 @@ class Bundle:
         option, equals, value = arg.partition("=") if arg.startswith("-") else ("", "", arg)
         with suppress(OSError):
             if value and (cwd / value).is_file():
-                name = value if _is_plain_relative(value) else f"inputs/{Path(value).name}"
+                name = value if is_plain_relative(value) else f"inputs/{Path(value).name}"
                 if name in self.files and (cwd / value).resolve() != self.folder / name:
                     name = f"inputs/{len(self.files)}/{Path(value).name}"
                 if not self._add(name, cwd / value):
                     raise UsageError(_too_large(cwd / value))
                 return option + equals + name
             folder = Path(os.path.normpath(cwd / value))
-            if cwd in folder.parents and _is_plain_relative(name := str(folder.relative_to(cwd))):
+            if cwd in folder.parents and is_plain_relative(name := str(folder.relative_to(cwd))):
                 self._take_whole(folder, cwd)
                 return (
                     option + equals + name if Path(value).is_absolute() and folder.is_dir() else arg
@@ -283,7 +282,7 @@ def has_module(folder: Path, name: str) -> bool:
 
 def _named_in(folder: Path, strings: set[str]) -> list[Path]:
     present = (text for text in strings if os.path.lexists(f"{folder}/{text}"))
-    return [folder / text for text in present if _is_plain_relative(text)]
+    return [folder / text for text in present if is_plain_relative(text)]
 
 
 def files_of_package(path: Path) -> Iterator[Path]:
@@ -296,12 +295,12 @@ def _may_be_copied(file: Path, folder: Path) -> bool:
     """Neither hidden nor outside the folder, under its own name or through a link."""
     ways = ((file, folder), (file.resolve(), folder.resolve())) if file.is_file() else ()
     return bool(ways) and all(
-        path.is_relative_to(root) and _is_plain_relative(str(path.relative_to(root)))
+        path.is_relative_to(root) and is_plain_relative(str(path.relative_to(root)))
         for path, root in ways
     )
 
 
-def _is_plain_relative(text: str) -> bool:
+def is_plain_relative(text: str) -> bool:
     """Not absolute, not hidden and not upwards: a stranger's script chooses these names."""
     path = PurePosixPath(text)
     hidden = any(part.startswith(".") for part in path.parts)

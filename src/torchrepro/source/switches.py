@@ -78,7 +78,7 @@ def _options_left_alone(tree: ast.Module, args: Sequence[str]) -> Iterator[tuple
         # argparse takes a beginning of a name, and several letters after one hyphen.
         if not name or any(
             each.startswith(word)
-            or word in (f"--no-{name}",)
+            or word == f"--no-{name}"
             or (word[1:2] != "-" and each[1:] in word)
             for each in spellings
             for word in given

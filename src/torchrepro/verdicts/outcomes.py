@@ -11,7 +11,7 @@ from torchrepro.verdicts import values
 from torchrepro.verdicts.doubts import CUT_SHORT, DISTURBED, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.setup_failures import setup_problem
-from torchrepro.verdicts.signatures import own_lines
+from torchrepro.verdicts.witness import place_of
 
 Status = Literal["passed", "failed", "skipped", "not run"]
 _PLUGIN = "If that belongs to a plugin, add it with --with."
@@ -157,5 +157,4 @@ def containers_of(test: str) -> list[str]:
 
 
 def _failed_with(error: Raised) -> Outcome:
-    line = "".join(f"{file}:{line}" for file, line in own_lines(error)[-1:])
-    return Outcome("failed", failures.described(error), error, line or None)
+    return Outcome("failed", failures.described(error), error, place_of(error) or None)

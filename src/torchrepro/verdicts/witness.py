@@ -9,6 +9,7 @@ from torchrepro.evidence.records import (
     Handled,
     Observation,
     Omission,
+    Raised,
     Span,
     Witness,
     holds,
@@ -138,7 +139,7 @@ def _hidden_error(errors: Sequence[Handled]) -> Doubt | None:
     )
 
 
-def place_of(error: Handled) -> str:
+def place_of(error: Raised) -> str:
     return "".join(f"{file}:{line}" for file, line in own_lines(error)[-1:])
 
 

@@ -76,7 +76,9 @@ def is_own(frame: Any) -> bool:
     return frame is not None and is_own_file(frame.f_code.co_filename)
 
 
-def describe(error: BaseException, trace: Any = None) -> Dict[str, str]:
+def describe(
+    error: BaseException, trace: Any = None, kept: int = _KEPT_CHARACTERS
+) -> Dict[str, str]:
     try:
         message = str(error)
     except Exception:
@@ -84,15 +86,15 @@ def describe(error: BaseException, trace: Any = None) -> Dict[str, str]:
     text = "".join(format_exception(type(error), error, trace or error.__traceback__))
     return {
         "type": type(error).__name__,
-        "message": _shortened(message),
-        "traceback": _shortened(text),
+        "message": _shortened(message, kept),
+        "traceback": _shortened(text, kept),
     }
 
 
-def _shortened(text: str) -> str:
-    if len(text) <= 2 * _KEPT_CHARACTERS:
+def _shortened(text: str, kept: int) -> str:
+    if len(text) <= 2 * kept:
         return text
-    return text[:_KEPT_CHARACTERS] + "\n[...]\n" + text[-_KEPT_CHARACTERS:]
+    return text[:kept] + "\n[...]\n" + text[-kept:]
 
 
 class Watched:

@@ -31,18 +31,11 @@ def _error(error: BaseException) -> Dict[str, str]:
     trace = error.__traceback__
     while trace and trace.tb_next and _is_the_runners(trace.tb_frame.f_code.co_filename):
         trace = trace.tb_next
-    described = describe(error, trace)
-    return {name: _both_ends(text) for name, text in described.items()}
+    return describe(error, trace, _MOST_CHARACTERS)
 
 
 def _is_the_runners(file: str) -> bool:
     return any(part in file for part in ("/_pytest/", "/pluggy/", "/unittest/", "importlib"))
-
-
-def _both_ends(text: str) -> str:
-    if len(text) <= 2 * _MOST_CHARACTERS:
-        return text
-    return text[:_MOST_CHARACTERS] + "\n[...]\n" + text[-_MOST_CHARACTERS:]
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
