@@ -199,6 +199,20 @@ def test_a_training_parts_by_its_draws_or_by_what_is_computed(cli, engine, seed,
     assert "they part here" in (cli.folder / found["plot"]).read_text()
 
 
+def test_a_change_within_dropout_is_not_put_down_to_the_draws(cli, engine):
+    # On three dimensions, torch 1.11 alone takes the first for the channels.
+    script = """
+        import torch
+        torch.manual_seed(1)
+        for step in range(3):
+            left = torch.nn.functional.dropout2d(torch.randn(4, 6, 5), 0.2)
+            print("step {}: loss {:.4f}".format(step, left.pow(2).mean().item()))
+    """
+    found = cli.json("matrix", cli.write("train.py", script), "--torch=1.4,1.11")
+    assert [each["cause"] for each in found["partings"]] == ["unknown"]
+    assert "shares its mask along dimensions [1, 2]" in found["reason"]
+
+
 def test_a_model_that_was_only_guessed_at_stops_no_run(cli):
     script = (
         "import sys\nclass M:\n    from_pretrained = print\nM.from_pretrained('no-such-model')\n"

@@ -308,7 +308,7 @@ class EqualDraws(Stored):
     """What a run asked for, whose draws were to be the same on every release."""
 
     samples: tuple[str, ...] = ()  # for each process, a checksum of their kinds, sizes and number
-    dropout: tuple[str, ...] = ()  # its rates; it was turned off
+    dropout: tuple[str, ...] = ()  # its rates and any unusual effect; it was turned off
     missed_some: bool = False
 
 

@@ -17,7 +17,8 @@ from torchrepro.verdicts.judge import Judgement
 from torchrepro.verdicts.outcomes import Outcome
 from torchrepro.verdicts.symptoms.failed_test import FailedTest
 
-_REPEATS = (1, 2)  # attempts on each side, since a test may fail by chance
+# Attempts on each side. A test that fails at random gets through six pairs once in 4096 at most.
+_REPEATS = range(1, 6)
 _LIKELY_CONTROLS = 2
 _LONGEST_CHOICE = 100_000  # characters, which one argument can hold
 

@@ -61,6 +61,13 @@ def test_a_failure_that_does_not_repeat_is_blamed_on_nothing(suite):
     assert (found.exit_code, found.changes, found.flaky) == (1, (), (B,))
 
 
+def test_a_failure_that_repeats_five_times_of_six_is_blamed_on_nothing(suite):
+    found = suite(
+        lambda probe: {B: "AssertionError: " if is_new(probe) and probe.attempt < 5 else None}
+    )
+    assert (found.changes, found.flaky) == ((), (B,))
+
+
 def test_a_test_that_fails_only_after_another_is_repeated_in_the_whole_suite(suite):
     def errors_of(probe):
         is_whole = probe.reproducer.launcher[-1] == "{}"

@@ -20,7 +20,7 @@ _importlib: Any = sys.modules["_frozen_importlib"]
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
 _state: Dict[str, Any] = {"seed": 0, "generator": None}
 _totals: Counter[Tuple[Any, ...]] = collections.Counter()  # these outlast a new seed
-_rates: Set[float] = set()
+_dropouts: Set[Tuple[float, str, int]] = set()
 _counts: Counter[Tuple[Any, ...]] = collections.Counter()
 
 
@@ -181,34 +181,65 @@ def _finish() -> None:
     _state["is_over"] = True  # another watcher draws at exit
 
 
-def _no_dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
-    _note_dropout(p if training else 0)
-    return input
+def _without(dropout: Any) -> Callable[..., Any]:
+    def no_dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+        if training:
+            _note_dropout(p, dropout.__name__, input.dim(), lambda x: dropout(x, 0.5, True))
+        return input
+
+    return no_dropout
 
 
-def _note_dropout(rate: float) -> None:
+def _note_dropout(rate: float, name: str, dimensions: int, halving: Callable[[Any], Any]) -> None:
     """With dropout off, only this tells if a release applies it otherwise."""
-    if rate and rate not in _rates:
-        _rates.add(rate)
-        note("dropout", name="{:g}".format(rate))
+    if rate and (rate, name, dimensions) not in _dropouts:
+        _dropouts.add((rate, name, dimensions))
+        note("dropout", name="{:g}{}".format(rate, _effect_of(halving, dimensions)))
+
+
+def _effect_of(halving: Callable[[Any], Any], dimensions: int) -> str:
+    """What the real dropout does to ones, at a rate of one half. Empty if it is the usual."""
+    torch = sys.modules["torch"]
+    before = torch.get_rng_state()
+    ones = torch.ones([4096, *[2] * (dimensions - 1)], device="cpu")
+    left = _plain(halving(ones))
+    torch.set_rng_state(before)
+    values = sorted({round(float(each), 3) for each in set(left.flat)})
+    share = round(float((left == left.min()).mean()), 1)
+    shared = [at for at in range(left.ndim) if (left == left.take([0], at)).all()]
+    if (values, share, shared) == ([0, 2], 0.5, []):
+        return ""
+    effect = " (at 0.5 it drops {} of ones, leaves {}, and shares its mask along dimensions {})"
+    return effect.format(share, values, shared)
 
 
 def _turn_dropout_off(torch: Any) -> None:
     """Attention and RNNs draw their masks in compiled code, where they cannot be replaced."""
     functional = torch.nn.functional
     for name in (*_DROPOUTS, "feature_alpha_dropout"):
-        setattr(functional, name, _no_dropout)
+        if hasattr(functional, name):
+            setattr(functional, name, _without(getattr(functional, name)))
     attention = getattr(functional, "scaled_dot_product_attention", None)
     make_rnn = torch.nn.RNNBase.__init__
 
+    def through_attention(ones: Any) -> Any:
+        assert attention
+        return attention(*[ones.view(-1, 1, 1)] * 3, None, 0.5).view(-1)
+
+    def through_an_rnn(ones: Any) -> Any:
+        steps, hidden = ones.view(1, -1, 1), ones.new_zeros(2, len(ones), 1)
+        weights = [ones.new_ones(1, 1)] * 4
+        return torch.rnn_relu(steps, hidden, weights, False, 2, 0.5, True, False, False)[0].view(-1)
+
     def attend(*args: Any, **keywords: Any) -> Any:
-        _note_dropout(args[4] if args[4:] else keywords.pop("dropout_p", 0))
+        rate = args[4] if args[4:] else keywords.pop("dropout_p", 0)
+        _note_dropout(rate, "attention", 1, through_attention)
         assert attention
         return attention(*args[:4], *[0.0] * len(args[4:5]), *args[5:], **keywords)
 
     def make_an_rnn(self: Any, *args: Any, **keywords: Any) -> None:
         make_rnn(self, *args, **keywords)
-        _note_dropout(self.dropout)
+        _note_dropout(self.dropout, "rnn", 1, through_an_rnn)
         self.dropout = 0.0
 
     if attention:
