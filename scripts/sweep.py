@@ -31,6 +31,7 @@ from torchrepro.stacks.store import Store
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPTS = [ROOT / "scripts/conformance" / name for name in ("conformance.py", "compiled.py")]
 RESULTS = ROOT / "scripts/conformance/results.json"
+SLIM_RESULTS = ROOT / "scripts/conformance/slim.json"
 PAGE = ROOT / "docs/conformance.md"
 GPUS = 2
 
@@ -52,6 +53,16 @@ GPU, forward and backward; and a Triton kernel with autotuning. See [compile.md]
 | unknown | It compiled and ran, and its values could not be computed. |
 | - | The release has no such API. |
 | FAIL | It failed; the reason is below the table. |
+"""
+
+_SLIM_STACKS = """\
+## Slim stacks
+
+`python scripts/sweep_slim.py` runs `scripts/conformance/without_cuda.py` with the docker runner
+and no GPU, on each release's [slim stack](stacks.md#what-is-fetched) and on the stack that has
+every part. Its cells are work on the CPU, compared to the bit; attempts to use CUDA; the constants
+and the plain questions of five of torch's modules; and the name of each op, which is
+most of the count.
 """
 
 
@@ -84,8 +95,23 @@ def page(results: dict[str, Any]) -> str:
     return (
         f"{_INTRODUCTION}\n{table(header, rows)}\n\n{''.join(failures) or 'No cell fails.'}\n\n"
         f"By the version of the GPU layer, the releases that were measured are {measured}.\n\n"
-        f"{_full_stacks(results)}\n"
+        f"{_full_stacks(results)}\n\n{_slim_stacks(json.loads(SLIM_RESULTS.read_bytes()))}"
     )
+
+
+def _slim_stacks(results: dict[str, Any]) -> str:
+    differing = [f"{code(name)} on {v}" for v, run in results.items() for name in run["differ"]]
+    agree, again = (sum(run[key] for run in results.values()) for key in ("agree", "run again"))
+    return (
+        f"{_SLIM_STACKS}\nOn {len(results)} releases, {agree} cells agree, and {again} would be "
+        f"run again with the part that they lack. "
+        + (f"These differ: {', '.join(differing)}.\n" if differing else "No other cell differs.\n")
+    )
+
+
+def write_results(file: Path, results: dict[str, Any]) -> None:
+    lines = (f'"{key}": {json.dumps(results[key])}' for key in sorted(results, key=Version))
+    write_atomically(file, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def _full_stacks(results: dict[str, Any]) -> str:
@@ -134,8 +160,7 @@ def sweep(versions: list[str], results: dict[str, Any], full: bool) -> None:
         else:
             results[version] = run
             store.progress.note(f"{version}: {run['failures'] or 'no cell fails'}")
-        lines = (f'"{key}": {json.dumps(results[key])}' for key in sorted(results, key=Version))
-        write_atomically(RESULTS, "{\n" + ",\n".join(lines) + "\n}\n")
+        write_results(RESULTS, results)
 
 
 def main() -> None:

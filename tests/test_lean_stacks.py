@@ -3,12 +3,16 @@
 import pytest
 from conftest import Notes
 
-from torchrepro.stacks.lean.layers import lean_layer
+from torchrepro.stacks.lean.layers import TorchLayers
 from torchrepro.stacks.locks import torch_lock
 from torchrepro.stacks.store import Store, total_size
 from torchrepro.stacks.wheels import SPARE_FILES, wheels_layer
 
 VERSIONS = "import torch\nprint(torch.backends.cudnn.version(), torch.cuda.nccl.version())\n"
+
+
+def lean_layer(*made_of):
+    return TorchLayers(*made_of).without(frozenset())
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from torchrepro.evidence.records import LayerEvent, Observation
 from torchrepro.probing.prober import Prober
 from torchrepro.runners.local import LocalRunner
 from torchrepro.settings import execution
+from torchrepro.stacks.members import sources
+from torchrepro.stacks.members.remote import NoRangesError
 
 WORDS = "the sum of the parts is not the whole"
 # A script that acts before its imports is not forked by `shrink`, so its trials are probes too.
@@ -36,6 +38,10 @@ def report(torch, said="", script=SCRIPT, error=f"RuntimeError: {WORDS}"):
     return f"# A bug\n\n{said}\n\n```python\n{script}```\n\n{output}{version}"
 
 
+def _has_no_wheel(torch):
+    raise NoRangesError("The release is made up.")
+
+
 class World:
     """`behaviour` takes a probe, and gives its observation or raises."""
 
@@ -43,6 +49,7 @@ class World:
         self.folder, self.probes, self.behaviour = folder, [], None
         monkeypatch.chdir(folder)
         monkeypatch.setenv("TORCHREPRO_CACHE", str(folder / "store"))
+        monkeypatch.setattr(sources, "address_of", _has_no_wheel)
         monkeypatch.setattr(execution, "choose_runner", lambda *_, **__: LocalRunner())
         monkeypatch.setattr(execution, "perform_here", self._perform)
         no_sources = SimpleNamespace(site_folders=[])

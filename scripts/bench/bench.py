@@ -14,6 +14,7 @@ import reading
 import shrinking
 import suspects
 import torch_2
+import triages
 import virtual
 import warm
 import watching
@@ -28,6 +29,8 @@ PARTS = {
     "warm": warm.measure,
     "cold": cold.measure,
     "torch-2": torch_2.measure,
+    "slow-line": torch_2.measure_on_a_slow_line,
+    "installs": triages.measure,
     "jobs": jobs.measure,
     "virtual": virtual.measure,
     "watching": watching.measure,
@@ -56,7 +59,13 @@ def main() -> None:
                 rows.append(row)
     cells = [(row.what, row.measured, row.target, "yes" if row.met else "**no**") for row in rows]
     print(table(("What", "Measured", "Target", "Met"), cells))
-    raise SystemExit(not all(row.met for row in rows))
+    missed = [
+        f"Missed: {r.what}. It is {r.measured}, and the target is {r.target}."
+        for r in rows
+        if not r.met
+    ]
+    print("", *(missed or ["Every target is met."]), sep="\n")
+    raise SystemExit(bool(missed))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import certifi
+from network import Traffic, counting
 from timing import TORCHREPRO, Row, medians, seconds
 from uv import find_uv_bin
 
@@ -33,19 +34,22 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
     """Every side starts with Python and with nothing of torch."""
     store = Store(work / "store", 10**12, Progress())
     env = {"TORCHREPRO_CACHE": str(store.root), "TORCHREPRO_CACHE_LIMIT": "8GB"}
+    fetched: dict[str, Traffic] = {}
     with store.use(conda.python_layer(_SERIES)) as python:
         _build_python_image(work, python)
 
         def with_torchrepro(*arguments: str) -> float:
             store.prune(0)
             options = [f"--match={match}", "--fresh", f"--out={work}/cold"]
-            return seconds([*TORCHREPRO, arguments[0], script, *arguments[1:], *options], env)
+            with counting() as fetched[arguments[0]]:
+                return seconds([*TORCHREPRO, arguments[0], script, *arguments[1:], *options], env)
 
         def with_uv() -> float:
             target = work / "uv-site"
             place = ["--target", str(target), "--cache-dir", str(work / "uv-cache")]
             install = [find_uv_bin(), "pip", "install", *place, f"--python={python}/bin/python"]
-            taken = seconds([*install, *_pins(BUILT_RELEASES[0])], network_environment())
+            with counting() as fetched["uv"]:
+                taken = seconds([*install, *_pins(BUILT_RELEASES[0])], network_environment())
             taken += seconds([python / "bin/python", script], {"PYTHONPATH": str(target)})
             for folder in (target, work / "uv-cache"):
                 shutil.rmtree(folder)
@@ -59,16 +63,19 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
         ours, bare = medians(lambda: with_torchrepro("run", first), with_uv, rounds=3)
         bisect = with_torchrepro("bisect", "--to=1.13.1")
 
+    sizes = {name: f"{each.megabytes:.0f} MB downloaded" for name, each in fetched.items()}
     what = f"New release ({BUILT_RELEASES[0]}) to a verdict"
     yield Row(
         f"{what}, against `docker build` with pip and `docker run`",
-        f"{ours:.1f} s against {built[0]:.0f} s: {built[0] / ours:.1f} times faster",
+        f"{ours:.1f} s against {built[0]:.0f} s: {built[0] / ours:.1f} times faster; "
+        f"{sizes['run']}",
         "5 times faster",
         built[0] / ours >= 5,
     )
     yield Row(
         f"{what}, against `uv pip install` and the script",
-        f"{ours:.1f} s against {bare:.1f} s: {ours / bare:.2f} times",
+        f"{ours:.1f} s against {bare:.1f} s: {ours / bare:.2f} times; "
+        f"{sizes['run']} against {fetched['uv'].megabytes:.0f} MB",
         "within 1.3 times",
         ours / bare <= 1.3,
     )
@@ -76,7 +83,8 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
     every = statistics.mean(built) * count
     yield Row(
         f"Cold bisect, against building and running {count} releases (scaled from {len(built)})",
-        f"{bisect:.0f} s against {every:.0f} s: {every / bisect:.1f} times faster",
+        f"{bisect:.0f} s against {every:.0f} s: {every / bisect:.1f} times faster; "
+        f"{sizes['bisect']}",
         "10 times faster",
         every / bisect >= 10,
     )

@@ -1,19 +1,18 @@
 """torch 2 from an empty store, against `uv pip install` and a run."""
 
-import json
 import os
-import re
 import shutil
 import statistics
 import subprocess
-import sys
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from timing import TORCHREPRO, WITH_ITS_PEAK, Row, medians, peak_in, seconds
+from network import counting, slow_line
+from timing import TORCHREPRO, Command, Row, seconds
+from triages import ROOT, cold_triage
 from uv import find_uv_bin
 
 from torchrepro.progress import Progress
@@ -22,62 +21,87 @@ from torchrepro.stacks.catalogue import find_release, releases_between
 from torchrepro.stacks.network import network_environment
 from torchrepro.stacks.store import Store
 
-ROOT = Path(__file__).resolve().parents[2]
 SCRIPT, BAD = ROOT / "examples/training_run.py", "2.4.0"
-REPORTS = {"one process": "corpus/first/pytorch-158154.md", "two ranks": "examples/report.md"}
 RELEASE = "2.8.0"
 PAIRS = (("2.2.0", "2.2.1"), ("2.12.0", "2.12.1"))  # the first of a series, and a patch of it
+_ON_A_GPU = (
+    "import torch\n\nprint(torch.nn.Linear(4, 4).cuda()(torch.ones(4).cuda()).sum().item())\n"
+)
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Cold:
+    seconds: float
+    downloaded: float  # megabytes
+    on_disk: float = 0
+
+    def against(self, other: "Cold") -> str:
+        return (
+            f"{self.seconds:.1f} s against {other.seconds:.1f} s: "
+            f"{other.seconds / self.seconds:.1f} times faster; "
+            f"{self.downloaded:.0f} MB downloaded against {other.downloaded:.0f} MB"
+        )
 
 
 def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
-    store, sizes = work / "empty-store", []
-    env = {"TORCHREPRO_CACHE": str(store), "TORCHREPRO_CACHE_LIMIT": "20GB"}
-
-    def afresh() -> list[str]:
-        for folder in (store, work / "torch-2"):
-            shutil.rmtree(folder, ignore_errors=True)
-        os.sync()  # or the other side's writes would be timed
-        return [f"--out={work}/torch-2"]
-
-    def to_a_verdict() -> float:
-        taken = seconds(
-            [*TORCHREPRO, "run", script, f"--torch={RELEASE}", f"--match={match}", *afresh()], env
+    (on_a_gpu := work / "on_a_gpu.py").write_text(_ON_A_GPU)
+    run = ["run", f"--torch={RELEASE}", f"--match={match}"]
+    rounds = [
+        (
+            _ours(work, [*run, script]),
+            _ours(work, [*run, on_a_gpu, "--gpu=virtual"]),
+            _with_uv(work, script, [RELEASE])[0],
         )
-        sizes.append(int(subprocess.check_output(["du", "-sB1", store]).split()[0]))
-        return taken
-
-    ours, theirs = medians(to_a_verdict, lambda: _with_uv(work, script, [RELEASE])[0], rounds=3)
+        for _ in range(_ROUNDS)
+    ]
+    cpu, gpu, uv = (
+        sorted(e, key=lambda c: c.seconds)[_ROUNDS // 2] for e in zip(*rounds, strict=True)
+    )
     yield Row(
-        f"{RELEASE} from nothing to a verdict, against `uv pip install` and a run",
-        f"{ours:.1f} s against {theirs:.1f} s: {theirs / ours:.1f} times faster, "
-        f"in {max(sizes) / 1e9:.2f} GB",
-        "2 times faster, in 2.8 GB",
-        theirs / ours >= 2 and max(sizes) <= 2.8e9,
+        f"{RELEASE} from nothing to a verdict on a CPU script, against uv",
+        f"{cpu.against(uv)}; {cpu.on_disk / 1000:.2f} GB on disk",
+        "4 times faster; at most 300 MB downloaded and 1.2 GB on disk",
+        uv.seconds / cpu.seconds >= 4 and cpu.downloaded <= 300 and cpu.on_disk <= 1200,
     )
-
-    bisect = seconds(
-        [*TORCHREPRO, "bisect", SCRIPT, f"--bad={BAD}", "--from=2.0.0", *afresh()], env
-    )
-    afresh()
-    firsts, patches = zip(*(_with_uv(work, SCRIPT, pair) for pair in PAIRS), strict=True)
-    releases = [each.version for each in releases_between("2.0.0", None)]
-    series = len(list(groupby(releases, lambda version: version.split(".")[:2])))
-    every = series * statistics.mean([*firsts, theirs]) + (
-        len(releases) - series
-    ) * statistics.mean(patches)
     yield Row(
-        f"Cold bisect of all {len(releases)} 2.x releases, against uv and a run for each "
-        "(scaled from 5)",
-        f"{bisect:.0f} s against {every:.0f} s: {every / bisect:.1f} times faster",
-        "6 times faster",
-        every / bisect >= 6,
+        "The same with a virtual GPU",
+        f"{gpu.against(uv)}; {gpu.on_disk / 1000:.2f} GB on disk",
+        "2 times faster",
+        uv.seconds / gpu.seconds >= 2,
     )
-    for kind, report in REPORTS.items():
-        yield from _triage(kind, report, afresh(), env)
-    afresh()
+    yield _bisect(work, uv)
+    yield from _triage("one process", "corpus/first/pytorch-158154.md", work, uv, 3.5, 2000)
+    yield from _triage("two ranks", "examples/report.md", work, uv, 9)
 
 
-def _with_uv(work: Path, script: Path, versions: tuple[str, ...] | list[str]) -> list[float]:
+def measure_on_a_slow_line(work: Path, script: Path, match: str) -> Iterator[Row]:
+    with slow_line(100e6) as proxy:
+        ours = _ours(work, ["run", script, f"--torch={RELEASE}", f"--match={match}"], proxy)
+        uv = _with_uv(work, script, [RELEASE], proxy)[0]
+    yield Row(
+        f"{RELEASE} from nothing to a verdict on a CPU script, against uv, at 100 Mbit/s",
+        ours.against(uv),
+        "4 times faster",
+        uv.seconds / ours.seconds >= 4,
+    )
+
+
+def _ours(work: Path, arguments: Command, env: Mapping[str, str] | None = None) -> Cold:
+    store, out = work / "empty-store", work / "torch-2"
+    own = {"TORCHREPRO_CACHE": str(store), "TORCHREPRO_CACHE_LIMIT": "20GB"}
+    os.sync()  # or the other side's writes would be timed
+    with counting() as traffic:
+        taken = seconds([*TORCHREPRO, *arguments, f"--out={out}"], own | dict(env or {}))
+    on_disk = int(subprocess.check_output(["du", "-sB1", store]).split()[0]) / 1e6
+    for folder in (store, out):
+        shutil.rmtree(folder)
+    return Cold(taken, traffic.megabytes, on_disk)
+
+
+def _with_uv(
+    work: Path, script: Path, versions: Sequence[str], env: Mapping[str, str] | None = None
+) -> list[Cold]:
     """It is given its Python, and keeps its cache from one of these releases to the next."""
     target, cache, taken = work / "uv-site", work / "uv-cache", []
     store = Store.from_environment(Progress())
@@ -87,38 +111,52 @@ def _with_uv(work: Path, script: Path, versions: tuple[str, ...] | list[str]) ->
             place = [f"--target={target}", f"--cache-dir={cache}", f"--python={python}"]
             install = [find_uv_bin(), "pip", "install", *place, f"torch=={version}", "numpy"]
             os.sync()
-            taken.append(seconds(install, network_environment()))
-            began = time.perf_counter()  # the script may crash, which is its bug
+            began = time.perf_counter()
+            with counting() as traffic:
+                seconds(install, network_environment() | dict(env or {}))
+            # The script may crash, which is its bug.
             subprocess.run([python, script], env={"PYTHONPATH": str(target)}, capture_output=True)
-            taken[-1] += time.perf_counter() - began
+            taken.append(Cold(time.perf_counter() - began, traffic.megabytes))
         shutil.rmtree(target)
     shutil.rmtree(cache)
     return taken
 
 
-def _triage(kind: str, report: str, options: list[str], env: dict[str, str]) -> Iterator[Row]:
-    command = [sys.executable, "-c", WITH_ITS_PEAK, "triage", ROOT / report, "--json", *options]
-    spent, step, stacks = Counter[str](), "the reported release", 0
-    began = last = time.perf_counter()
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=os.environ | env, text=True, **pipes) as process:  # type: ignore[call-overload]
-        for line in process.stderr:
-            stacks += bool(re.match(r"Installing torch .*\(", line))
-            now = time.perf_counter()
-            spent[step] += round(now - began) - round(last - began)
-            last = now
-            if heading := re.match(
-                r"(?:Trying|Searching|Looking for|Shrinking) (the [\w ]+) \.\.\.", line
-            ):
-                step = heading[1]
-        printed = process.stdout.read()
-    taken, found = time.perf_counter() - began, json.loads(printed.partition("\n")[0])
-    parts = ", ".join(f"{name} {each} s" for name, each in spent.items())
-    yield Row(
-        f"Cold `triage` of a report with {kind} (`{report}`)",
-        f"{taken:.0f} s, with {stacks} installs: {parts}",
-        "300 s",
-        taken <= 300 and found["verdict"] == "reproduced" and not found["not_reached"],
+def _bisect(work: Path, uv: Cold) -> Row:
+    ours = _ours(work, ["bisect", SCRIPT, f"--bad={BAD}", "--from=2.0.0"])
+    firsts, patches = zip(*(_with_uv(work, SCRIPT, pair) for pair in PAIRS), strict=True)
+    releases = [each.version for each in releases_between("2.0.0", None)]
+    series = len(list(groupby(releases, lambda version: version.split(".")[:2])))
+
+    def scaled(field: str) -> float:
+        means = (
+            statistics.mean(getattr(e, field) for e in runs) for runs in ([*firsts, uv], patches)
+        )
+        return float(next(means) * series + next(means) * (len(releases) - series))
+
+    every = Cold(scaled("seconds"), scaled("downloaded"))
+    return Row(
+        f"Cold bisect of all {len(releases)} 2.x releases, against uv for each (scaled from 5)",
+        ours.against(every),
+        "15 times faster",
+        every.seconds / ours.seconds >= 15,
     )
-    peak = peak_in(printed)
-    yield Row("Peak memory in that triage", f"{peak:.0f} MB", "under 200 MB", peak < 200)
+
+
+def _triage(
+    kind: str, report: str, work: Path, uv: Cold, times: float, megabytes: float | None = None
+) -> Iterator[Row]:
+    found = cold_triage(ROOT / report, work)
+    steps = ", ".join(f"{name} {each} s" for name, each in found.by_step.items())
+    is_small = megabytes is None or found.megabytes <= megabytes
+    yield Row(
+        f"Cold `triage` of a report with {kind}, against uv",
+        f"{found.seconds:.0f} s: {found.seconds / uv.seconds:.1f} times; {found.installs} installs "
+        f"and {found.megabytes:.0f} MB downloaded; {steps}",
+        f"at most {times:g} times"
+        + (f" and {megabytes / 1000:g} GB downloaded" if megabytes else ""),
+        found.is_reproduced and found.is_whole and is_small and found.seconds <= times * uv.seconds,
+    )
+    yield Row(
+        "Peak memory in that triage", f"{found.peak:.0f} MB", "under 200 MB", found.peak < 200
+    )

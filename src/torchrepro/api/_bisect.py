@@ -22,6 +22,7 @@ from torchrepro.history.along import (
     check_axis,
     diagnose_along,
     gives_a_symptom,
+    said_to_be_good,
     whole_axis,
     with_sides,
 )
@@ -70,7 +71,7 @@ def _bisect(work: Work) -> BisectResult:
         bad = bad if settings.other_axes else axis.index_of_torch(request.stack)
     elif settings.symptom == "hang":
         request = hanging_anywhere(case)
-    history = History(request, axis, bad)
+    history = History(request, axis, bad, said_good=said_to_be_good(case.issue, axis))
     search = Search(len(axis.points), bad, case.repeat, bool(settings.all))
     find_edges(work.prober, history, search, known_good, found)
     cautions = bisect_report.cautions(history, has_a_good_side=bool(good and not settings.match))

@@ -12,6 +12,8 @@ from torchrepro.errors import UnavailableError, UsageError, suggest
 from torchrepro.explain.upstream import Upstream
 from torchrepro.history.along import axis_of, check_axis, whole_axis
 from torchrepro.matrix.table import may_run_on_the_cpu
+from torchrepro.probing.least_stack import least_stack
+from torchrepro.probing.request import Request
 from torchrepro.progress import Listener
 from torchrepro.search.edges import Search
 from torchrepro.settings import options as declared
@@ -21,7 +23,6 @@ from torchrepro.settings.options import Places, listed
 from torchrepro.source.compiling import COMPILER
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.spec import StackSpec
-from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.toolchain import toolchain_layer
 from torchrepro.text import count_of
@@ -58,7 +59,7 @@ def plan(
         stacks, words = _stacks(command, work)
         name = work.lab.name if work.lab else work.case.request.script.title
         runs.append(f"{name}: {words}, {_where(command, work)}")
-        wanted = [each for spec in stacks for each in _downloads(spec, store)]
+        wanted = [each for spec in stacks for each in _downloads(work.case.request.on(spec), store)]
         downloads |= {each.what: each for each in [*wanted, *_tools(command, work, store)]}
     runs += filter(None, [_AFTERWARDS.get(command)])
     inferred = {
@@ -166,8 +167,9 @@ def _tools(command: str, work: Work, store: Store) -> Iterator[Download]:
         yield Download(f"the git history at {without_credentials(url)}, if it is not stored", None)
 
 
-def _downloads(spec: StackSpec, store: Store) -> Iterator[Download]:
+def _downloads(request: Request, store: Store) -> Iterator[Download]:
     """The versions of packages are chosen only by a real run, since that asks the index."""
+    spec = request.stack
     if spec.image:
         yield Download(f"the image {spec.image}, unless the engine has it", None)
         return
@@ -175,7 +177,7 @@ def _downloads(spec: StackSpec, store: Store) -> Iterator[Download]:
         return
     for wanted in (spec, replace(spec, extras=(), models=())):
         try:
-            layers = resolve(wanted, store, offline=True).layers
+            layers = least_stack(request.on(wanted), store, offline=True).layers
         except UnavailableError:
             continue
         yield from (Download(e.title, sum(e.parts.values())) for e in layers if not store.has(e))

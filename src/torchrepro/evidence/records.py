@@ -343,6 +343,7 @@ class Observation(Stored):
     tests: tuple[TestOutcome, ...] = ()  # only of a suite that was run for a matrix
     equal_draws: EqualDraws | None = None  # only of a run that was to get those
     calls: tuple[Call, ...] = ()  # only of a run that was asked to record them
+    unfetched: tuple[str, ...] = ()  # optional parts of the stack, which the run did not come near
     # Only records from before the witness have these two.
     expected: tuple[Raised, ...] = ()  # caught, and seemingly no failure to the script
     left_early: str = ""  # the place of an exit that skipped the rest of the script's work

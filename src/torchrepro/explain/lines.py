@@ -13,11 +13,17 @@ from torchrepro.explain.candidates import Candidates, find_candidates, levels_of
 from torchrepro.explain.hunks import Hunk
 from torchrepro.explain.sides import Sides
 from torchrepro.explain.trials import BudgetSpentError, Mix, NothingRunsError, Trials, references_of
+from torchrepro.probing.forks import forking
 from torchrepro.probing.prober import Prober, Result, TimeSpentError
+from torchrepro.runners.protocol import RunnerError
 from torchrepro.search.shrink import Levels, find, shrink
 from torchrepro.text import count_of
 
 DEFAULT_BUDGET = 150
+
+
+class _ForksMisleadError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,22 @@ def find_lines(
 
     `traces` narrow the search to one call. Without them the whole script is traced.
     """
+    search = partial(_search, prober, sides, budget, traces)
+    with forking(prober, sides.bad.request) as forks, suppress(_ForksMisleadError):
+        if forks:
+            return search(forks)
+    if forks:
+        prober.progress.note("A fork behaves otherwise here, so each trial starts anew.")
+    return search(prober)
+
+
+def _search(
+    prober: Prober, sides: Sides, budget: int | None, traces: Sequence[Observation], guide: Prober
+) -> Lines:
+    """`guide` runs the trials, and `prober` all that the answer rests on."""
     bad, good = sides.bad.tree, sides.good.tree
     near = near_the_failure(bad, good, sides.bad.record.observation)
-    trials = Trials(prober, sides.bad, sides.good, near.files, budget or DEFAULT_BUDGET)
+    trials = Trials(guide, sides.bad, sides.good, near.files, budget or DEFAULT_BUDGET)
     hunks, best, found = [*near.in_functions], None, Lines()
     try:
         for better in _mixes_near_the_failure(trials, near):
@@ -67,10 +86,28 @@ def find_lines(
         found = Lines(ran_out_of="probes")
     except TimeSpentError:
         found = Lines(ran_out_of="time")
+    except UnavailableError as error:
+        if guide is prober or isinstance(error, RunnerError):
+            raise
+        raise _ForksMisleadError from None
     touched = {hunk for _, mix in trials.results for hunk in mix}
     tried = dict.fromkeys(f"{h.path}: {h.definition}" for h in hunks if h in touched)
     found = replace(found, tried=tuple(tried), probes=len(trials.results))
+    if guide is not prober:
+        trials = _repeated_without_forks(trials, prober, best)
     return found if best is None else _confirmed(trials, best, found)
+
+
+def _repeated_without_forks(forked: Trials, prober: Prober, best: Mix | None) -> Trials:
+    """The trials that decide: those of the best mix, or else the largest that got a verdict."""
+    verdicts = {key: result.judgement.verdict for key, result in forked.results.items()}
+    deciding = [key for key in verdicts if key[1] == best]
+    if best is None and verdicts:
+        deciding = [max(verdicts, key=lambda key: (verdicts[key] != "inconclusive", len(key[1])))]
+    trials = replace(forked, prober=prober.until(math.inf), results={}, is_counting=False)
+    if trials.verdicts_of(deciding) != [verdicts[key] for key in deciding]:
+        raise _ForksMisleadError
+    return trials
 
 
 def _confirmed(trials: Trials, best: Mix, found: Lines) -> Lines:

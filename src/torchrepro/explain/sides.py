@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from torchrepro.evidence.records import Record
 from torchrepro.explain.sources import Tree
 from torchrepro.gpus.modes import GpuRequest, cardless_plan
+from torchrepro.probing.least_stack import least_stack
 from torchrepro.probing.prober import Prober, Result
 from torchrepro.probing.request import Request
 from torchrepro.runners.protocol import ContainerRunner
 from torchrepro.stacks.axes import Axis, Point
-from torchrepro.stacks.stack import resolve
 from torchrepro.verdicts.doubts import NoVerdictError
 from torchrepro.verdicts.judge import Verdict
 
@@ -73,7 +73,7 @@ def _baseline(
 ) -> Iterator[Baseline]:
     """It runs twice, since a flaky bug would get any change blamed."""
     request = request.on(point.stack)
-    with prober.stage(resolve(point.stack, prober.store), cardless_plan(GpuRequest())) as stage:
+    with prober.stage(least_stack(request, prober.store), cardless_plan(GpuRequest())) as stage:
         for attempt in (0, 1):
             result = prober.run(request, attempt)
             if doubt := result.judgement.doubt:

@@ -1,6 +1,6 @@
 """Probing mixes of two releases, within a budget."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -53,6 +53,7 @@ class Trials:
     nearby: list[str]
     budget: int
     results: dict[tuple[Direction, Mix], Result] = field(default_factory=dict)
+    is_counting: bool = True  # False once the search is over, and its trials are only repeated
     _transplants: dict[tuple[Direction, Mix], Transplant] = field(default_factory=dict)
 
     def transplant(self, direction: Direction, mix: Mix) -> Transplant:
@@ -102,6 +103,12 @@ class Trials:
                 return blamed
         return frozenset()
 
+    def verdicts_of(self, trials: Sequence[tuple[Direction, Mix]]) -> list[Verdict]:
+        """Outside the budget."""
+        self.prober.expect((self._request(*each), 0) for each in trials)
+        self.results |= {each: self._run(*each) for each in trials}
+        return [self.results[each].judgement.verdict for each in trials]
+
     def holds_again(self, direction: Direction, mix: Mix) -> Result | None:
         """A second run of a mix that passed, outside the budget; None unless it passes too."""
         first = self.results.get((direction, mix))
@@ -140,7 +147,11 @@ class Trials:
         if result.record is None:
             raise UnavailableError(result.judgement.reason)
         if not result.reused:
-            number = "again" if attempt else f"{len(self.results) + 1}/{self.budget}"
+            number = (
+                "again"
+                if attempt or not self.is_counting
+                else f"{len(self.results) + 1}/{self.budget}"
+            )
             self.prober.progress.note(
                 f"  [{number}] {side.label} with {count_of(len(mix), 'hunk')} in "
                 f"{count_of(len(files), 'file')} of {other.label}: {result.judgement.verdict}"

@@ -5,16 +5,18 @@ from dataclasses import replace
 from torchrepro.diagnosis.diagnose import diagnose
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UsageError
+from torchrepro.issues.issue import Issue
 from torchrepro.probing.one_gpu_mode import in_one_gpu_mode
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.settings.case import Case
-from torchrepro.settings.from_issue import on_release
+from torchrepro.settings.from_issue import good_release, on_release
 from torchrepro.settings.settings import Settings
 from torchrepro.stacks import axes, builds
 from torchrepro.stacks.axes import Axis, Point
 from torchrepro.stacks.catalogue import Release, releases
 from torchrepro.stacks.sources.index import nightly_index
+from torchrepro.stacks.spec import StackSpec
 
 
 def check_axis(settings: Settings) -> None:
@@ -69,6 +71,11 @@ def diagnose_along(prober: Prober, case: Case, axis: Axis) -> tuple[Diagnosis, A
         name, reason = found.request.symptom.name, found.judgement.reason
         prober.progress.note(f"Symptom, from {case.label}: {name}; {reason}")
     return found, axis
+
+
+def said_to_be_good(issue: Issue | None, axis: Axis) -> int | None:
+    good = issue and good_release(issue)
+    return axis.index_of_torch(StackSpec(good)) if good else None
 
 
 def gives_a_symptom(case: Case, found: Diagnosis) -> bool:

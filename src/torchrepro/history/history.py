@@ -47,6 +47,9 @@ class History:
     bad: int | None = None  # the point that was given as bad
     precondition: Mapping[str, JsonValue] = field(default_factory=dict)  # as in lab.toml
     cause_fact: str | None = None
+    said_good: int | None = (
+        None  # a point that a bug report calls good, which only guides the search
+    )
     results: dict[int, list[Result]] = field(default_factory=dict)
     attributions: dict[tuple[int, int], Attribution] = field(default_factory=dict)  # by edge
 

@@ -4,8 +4,9 @@ import threading
 from contextlib import suppress
 
 from torchrepro.errors import TorchreproError
+from torchrepro.stacks.parts import Parts
 from torchrepro.stacks.spec import StackSpec
-from torchrepro.stacks.stack import installed, resolve
+from torchrepro.stacks.stack import installed, resolve, with_only
 from torchrepro.stacks.store import Store
 
 
@@ -22,11 +23,13 @@ class Prefetcher:
         self._has_ended: threading.Event | None = None  # unlike `join`, it survives a Ctrl-C
         self._cancelled = threading.Event()
 
-    def start(self, spec: StackSpec) -> None:
+    def start(self, spec: StackSpec, parts: Parts) -> None:
         if spec is not self.spec:
             self.stop()
             has_ended = threading.Event()
-            threading.Thread(target=self._install, args=[spec, has_ended], daemon=True).start()
+            threading.Thread(
+                target=self._install, args=[spec, parts, has_ended], daemon=True
+            ).start()
             self.spec, self._has_ended = spec, has_ended
 
     def stop(self) -> None:
@@ -36,16 +39,15 @@ class Prefetcher:
             self._cancelled.clear()
         self.spec = self._has_ended = None
 
-    def _install(self, spec: StackSpec, has_ended: threading.Event) -> None:
+    def _install(self, spec: StackSpec, parts: Parts, has_ended: threading.Event) -> None:
         def check() -> None:
             if self._cancelled.is_set():
                 raise _CancelledError
 
         try:
-            with (
-                suppress(TorchreproError, OSError, _CancelledError),
-                installed(resolve(spec, self.store, offline=True), self.store, check),
-            ):
-                pass
+            with suppress(TorchreproError, OSError, _CancelledError):
+                stack = with_only(parts, resolve(spec, self.store, offline=True), self.store)
+                with installed(stack, self.store, check):
+                    pass
         finally:
             has_ended.set()

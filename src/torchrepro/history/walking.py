@@ -15,16 +15,17 @@ from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.failures import missing_name
 from torchrepro.history.components import attribute_edges
+from torchrepro.history.hints import hints_for
 from torchrepro.history.history import History
 from torchrepro.history.prefetch import Prefetcher
 from torchrepro.probing.executors.protocol import Remote
+from torchrepro.probing.least_stack import parts_for
 from torchrepro.probing.one_gpu_mode import in_one_gpu_mode
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.search.edges import Samples, Search
 from torchrepro.stacks.sources.protocol import Stack
-from torchrepro.stacks.spec import StackSpec
-from torchrepro.stacks.stack import resolve
+from torchrepro.stacks.stack import resolve, with_only
 from torchrepro.text import one_line
 
 
@@ -67,15 +68,15 @@ def walk(prober: Prober, walks: Sequence[Walk]) -> Iterator[tuple[History, int]]
         ]:
             chosen, index = min(wanted, key=lambda step: step[0].date_of(step[1]))
             history = chosen.history
-            points, attempt = history.axis.points, len(history.results.get(index, ()))
+            attempt = len(history.results.get(index, ()))
             soon = [*islice(heapq.merge(*map(_upcoming, walks), key=itemgetter(0)), 4 * width)]
             only_repeats = all(each_attempt for _, _, each_attempt in soon)
-            if only_repeats or not stacks.is_at_hand(points[index].stack):
+            if only_repeats or not stacks.is_at_hand(history.request_at(index)):
                 stacks.prefetcher.stop()  # a wrong guess must not slow what is needed
             prober.expect(each[1:] for each in soon)
             is_busy = len(soon) >= width > 1 or attempt or history.request.is_timed
             ahead = None if is_busy else chosen.strategy.likely_next(history.samples, index)
-            fetch = partial(stacks.fetch, None if ahead is None else points[ahead].stack)
+            fetch = partial(stacks.fetch, None if ahead is None else history.request_at(ahead))
             prober.pace.left = sum(e.strategy.likely_left(e.history.samples) for e, _ in wanted)
             history.add(index, prober.run(history.request_at(index), attempt, on_start=fetch))
             history.judge_anew(prober)
@@ -99,12 +100,12 @@ class _Stacks:
         self._is_used = not isinstance(prober.runner, Remote)  # workers have stores of their own
         self._resolved: dict[int, Stack | None] = {}  # by id: the axes keep their specs alive
 
-    def fetch(self, spec: StackSpec | None) -> None:
-        if spec and self._is_used:
-            self.prefetcher.start(spec)
+    def fetch(self, request: Request | None) -> None:
+        if request and self._is_used:
+            self.prefetcher.start(request.stack, parts_for(request))
 
-    def is_at_hand(self, spec: StackSpec) -> bool:
-        if spec is self.prefetcher.spec:
+    def is_at_hand(self, request: Request) -> bool:
+        if (spec := request.stack) is self.prefetcher.spec:
             return True
         if id(spec) not in self._resolved:
             self._resolved[id(spec)] = None
@@ -112,7 +113,8 @@ class _Stacks:
                 self._resolved[id(spec)] = resolve(spec, self.store, offline=True)
         stack = self._resolved[id(spec)]
         # The last site is torch; what comes ahead of it is quick to fetch.
-        return stack is not None and all(map(self.store.has, stack.sites[-1:]))
+        sites = with_only(parts_for(request), stack, self.store).sites[-1:] if stack else ()
+        return stack is not None and all(map(self.store.has, sites))
 
 
 def _informed(one: Walk, stacks: _Stacks) -> Walk:
@@ -130,9 +132,17 @@ def _informed(one: Walk, stacks: _Stacks) -> Walk:
         return history.axis.cures(name) if name else ()
 
     def is_cheap(index: int) -> bool:
-        return stacks.is_at_hand(history.axis.points[index].stack)
+        return stacks.is_at_hand(history.request_at(index))
 
-    return Walk(history, replace(search, is_cheap=is_cheap, fail_alike=fail_alike, cures=cures))
+    search = replace(search, is_cheap=is_cheap, fail_alike=fail_alike, cures=cures)
+    if hints := hints_for(history, stacks.store):
+        search = replace(
+            search,
+            chances=hints.chances,
+            first_testable=hints.first_with_its_names,
+            said_good=history.said_good,
+        )
+    return Walk(history, search)
 
 
 def find_edges(

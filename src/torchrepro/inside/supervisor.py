@@ -188,6 +188,8 @@ def collect(
         has_hung = raised_at is not None and clock.seconds - raised_at >= _SECONDS_AFTER_AN_ERROR
         if has_hung or (stalls and stalls.has_stalled()):
             break
+        if os.path.exists(reports["wants"]):  # it will be run again, with more of its stack
+            break
     if stalls and script.poll() is None and not caller_gone.is_set():
         stalls.take_last_look()
     stopped = script.poll() is None
@@ -227,11 +229,11 @@ def supervise(job: Dict[str, Any]) -> Dict[str, Any]:
     for link, target in job.get("links", {}).items():
         os.makedirs(os.path.dirname(link), exist_ok=True)
         os.symlink(target, link)
-    names = ("ending", "events", "trace", "notes")
+    names = ("ending", "events", "trace", "notes", "wants")
     reports = {name: os.path.join(job["scratch"], name) for name in names}
     env = dict(os.environ, **job["env"])
     env["TORCHREPRO_ENDING"], env["TORCHREPRO_NOTES"] = reports["ending"], reports["notes"]
-    env["TORCHREPRO_GPU_EVENTS"] = reports["events"]
+    env["TORCHREPRO_GPU_EVENTS"], env["TORCHREPRO_WANTS"] = reports["events"], reports["wants"]
     if job["traced"]:
         env["TORCHREPRO_TRACE"] = reports["trace"]
     stalls = None

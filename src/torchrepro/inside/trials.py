@@ -4,6 +4,10 @@
 
 For each line on the pipe `requests` beside the job's file, a fork of this process does what
 supervisor.py does, and writes its answer to the pipe `replies`.
+
+Trials may also change files of the stack, by `changes.json`. The imports then pause ahead of the
+first file that the first trial changes, and each fork goes on from there. The answer is an empty
+line where another process would do better.
 """
 
 import _posixsubprocess
@@ -27,6 +31,7 @@ _PR_SET_DUMPABLE = 4
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 # Each entry is named after its contents, and compiling anew would take most of a trial's time.
 _CACHES = ("torchinductor_probe", ".triton")
+_import_errors: List[BaseException] = []  # of a trial's changes, for its script to end with
 
 
 class Forked:
@@ -105,6 +110,8 @@ def become_the_script(argv: List[str]) -> NoReturn:
     importlib.invalidate_caches()
     status = 1
     try:
+        for failure in _import_errors:
+            raise failure
         with open(argv[0], "rb") as file:
             code = compile(file.read(), argv[0], "exec")
         exec(code, vars(main))
@@ -129,7 +136,7 @@ def restore(scratch: str, logs: Dict[str, bytes], kept: List[str], links: List[s
     for link in links:
         with suppress(OSError):
             os.unlink(link)
-    for name in set(os.listdir(scratch)) - {*kept, *_CACHES}:
+    for name in set(os.listdir(scratch)) - set(kept):
         shutil.rmtree(os.path.join(scratch, name), ignore_errors=True)
         with suppress(OSError):
             os.unlink(os.path.join(scratch, name))
@@ -138,7 +145,7 @@ def restore(scratch: str, logs: Dict[str, bytes], kept: List[str], links: List[s
             file.write(data)
 
 
-def serve(job: Dict[str, Any], folder: str, modules: List[str]) -> None:
+def serve(job: Dict[str, Any], folder: str, modules: List[str]) -> NoReturn:
     # Where pipes do not cross a mount this fails, and the caller runs plain probes instead.
     os.close(os.open(os.path.join(folder, "replies"), os.O_WRONLY | os.O_NONBLOCK))
     requests = os.open(os.path.join(folder, "requests"), os.O_RDONLY | os.O_NONBLOCK)
@@ -148,30 +155,63 @@ def serve(job: Dict[str, Any], folder: str, modules: List[str]) -> None:
     supervise.__globals__["subprocess"] = types.SimpleNamespace(
         **dict(vars(subprocess), Popen=Forked)
     )
+    changes: Any = sys.modules["torchrepro_changes"]
+    replies, server = os.path.join(folder, "replies"), os.getpid()
+    imported: List[str] = []
+    paused_at = set(changes.texts)
+
+    def suits_the_trial() -> bool:
+        changes.read()
+        could_go_further = not imported and paused_at.isdisjoint(changes.texts)
+        return set(changes.loaded).isdisjoint(changes.texts) and not could_go_further
+
+    def fork_for_each_trial() -> None:
+        """Returns only in a fork."""
+        kept, logs = os.listdir(job["scratch"]), {}
+        for path in filter(os.path.isfile, (os.path.join(job["scratch"], name) for name in kept)):
+            with open(path, "rb") as file:
+                logs[path] = file.read()
+        # What was compiled by other code must not be found again.
+        kept += [] if paused_at else _CACHES
+        while os.read(requests, 1):
+            if not suits_the_trial():
+                send(replies, "")
+                continue
+            restore(job["scratch"], logs, kept, list(job["links"]))
+            pid = posix.fork()
+            if pid == 0:
+                os.close(requests)
+                return
+            if posix.waitpid(pid, 0)[1]:
+                break
+        print(flush=True)
+        posix._exit(0)
+
+    changes.before_a_change.append(fork_for_each_trial)
     for module in modules:
-        with suppress(ImportError):
+        try:
             importlib.import_module(module)
-    kept, logs = os.listdir(job["scratch"]), {}
-    for path in filter(os.path.isfile, (os.path.join(job["scratch"], name) for name in kept)):
-        with open(path, "rb") as file:
-            logs[path] = file.read()
-    while os.read(requests, 1):
-        restore(job["scratch"], logs, kept, list(job["links"]))
-        pid = posix.fork()
-        if pid == 0:
-            os.close(requests)
-            answer(supervise, job, os.path.join(folder, "replies"))
-        if posix.waitpid(pid, 0)[1]:
-            return
+        except Exception as error:
+            is_only_a_name = isinstance(error, ImportError) and error.name == module
+            if os.getpid() != server and not is_only_a_name:
+                _import_errors.append(error)
+                break
+        imported.append(module)
+    while changes.before_a_change:
+        changes.before_a_change.pop()()
+    answer(supervise, job, replies)
+
+
+def send(replies: str, reply: str) -> None:
+    pipe = os.open(replies, os.O_WRONLY | os.O_NONBLOCK)
+    os.set_blocking(pipe, True)
+    with open(pipe, "w") as file:
+        file.write(reply + "\n")
 
 
 def answer(supervise: Any, job: Dict[str, Any], replies: str) -> NoReturn:
     try:
-        reply = json.dumps(supervise(job))
-        pipe = os.open(replies, os.O_WRONLY | os.O_NONBLOCK)
-        os.set_blocking(pipe, True)
-        with open(pipe, "w") as file:
-            file.write(reply + "\n")
+        send(replies, json.dumps(supervise(job)))
         posix._exit(0)
     finally:
         posix._exit(1)
@@ -180,8 +220,9 @@ def answer(supervise: Any, job: Dict[str, Any], replies: str) -> NoReturn:
 def restart_as_the_script_would_start(job: Dict[str, Any]) -> NoReturn:
     """With its variables, and so with the watchers and the GPU layer."""
     env = dict(os.environ, **job["env"])
-    for name, log in (("ENDING", "ending"), ("NOTES", "notes"), ("GPU_EVENTS", "events")):
-        env["TORCHREPRO_" + name] = os.path.join(job["scratch"], log)
+    for name in ("ENDING", "NOTES", "GPU_EVENTS", "WANTS"):
+        env["TORCHREPRO_" + name] = os.path.join(job["scratch"], name.split("_")[-1].lower())
+    env["TORCHREPRO_CHANGES"] = os.path.join(os.path.dirname(sys.argv[1]), "changes.json")
     os.execve(sys.executable, [sys.executable, *sys.argv], env)
 
 
@@ -191,5 +232,3 @@ if __name__ == "__main__":
     if sys.flags.isolated:
         restart_as_the_script_would_start(description)
     serve(description, os.path.dirname(sys.argv[1]), sys.argv[2:])
-    print(flush=True)
-    posix._exit(0)

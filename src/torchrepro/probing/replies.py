@@ -47,6 +47,7 @@ class _Reply(Data):
     omitted_bytes: int
     ending: str
     events: str
+    wants: str = ""
     trace: str
     seconds: float
     notes: str = ""
@@ -89,7 +90,10 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     notes = Notes([*lines_of(Note, reply.notes)], clean)
     raised = cleaned(ending.exception, clean) if ending.exception and reply.exit_code != 0 else None
     printed, facts = _split_facts(clean(reply.output))
-    lines = (line.partition(" ") for line in dict.fromkeys(clean(reply.events).splitlines()))
+    lines = (
+        line.partition(" ")
+        for line in dict.fromkeys(clean(reply.wants + reply.events).splitlines())
+    )
     events = tuple(LayerEvent(kind=kind, detail=detail) for kind, _, detail in lines)
     facts.update(layer_facts(events))
     children = notes.children(reply.orphans)

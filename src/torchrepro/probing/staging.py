@@ -66,6 +66,9 @@ class Stage:
         }
         self._links = self._link_models(stack, installed)
         self.env |= compilers.compile_settings(self.scratch, in_an_image=bool(stack.image))
+        if stack.lacks:
+            unfetched = {"lacks": sorted(stack.lacks), "has_packages": bool(stack.info.extras)}
+            self.env["TORCHREPRO_UNFETCHED"] = json.dumps(unfetched)
         if prefix:
             self.env["PYTHONNOUSERSITE"] = "1"
         layer = self.mount(layer_folder() / gpus.info.mode, "gpu") if gpus.needs_layer else Path()

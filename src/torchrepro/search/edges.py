@@ -6,7 +6,7 @@ finished one asks for nothing, and a caller can look ahead by supposing a sample
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 
 from torchrepro.verdicts.judge import Verdict, combined
 
@@ -19,6 +19,7 @@ _RUNS_BESIDE_AN_EDGE = 4
 _RUNS_FOR_A_RATE = 12
 _ACCEPTED_MISS_CHANCE = 0.01
 _MOST_RUNS = 40
+_FOR_WRONG_HINTS = 2
 
 
 def flake_rate(samples: Samples) -> float | None:
@@ -84,11 +85,15 @@ class Search:
     # Of inconclusive points: whether two have the same reason, and where that reason may end.
     fail_alike: Callable[[int, int], bool] = lambda one, other: False
     cures: Callable[[int], Sequence[int]] = lambda index: ()
+    # Hints, which change the order of the probes and never their meaning.
+    chances: Callable[[Sequence[int]], Sequence[float]] | None = None  # of an edge just before each
+    first_testable: Callable[[], int] = lambda: 0
+    said_good: int | None = None
 
     @property
     def budget(self) -> int:
         """Distinct points, given a bad one and no inconclusive ones."""
-        return 2 * _halvings(self.size - 1) + 4
+        return 2 * _halvings(self.size - 1) + 4 + (_FOR_WRONG_HINTS if self.chances else 0)
 
     def next_probe(self, samples: Samples) -> int | None:
         return next(self._wanted(samples), None)
@@ -111,21 +116,18 @@ class Search:
         if self.exhaustive or edges is None:
             to_search = unprobed if self.exhaustive else min(unprobed, self.budget)
             return to_search * self.repeat + _RUNS_ON_A_BAD_POINT + _RUNS_BESIDE_AN_EDGE
-        low = -1 if edges.good_before is None else edges.good_before
-        high = self.size if edges.good_after is None else edges.good_after
-        sides = (range(low + 1, edges.first_bad), range(edges.last_bad + 1, high))
+        sides = self._sides(samples, edges)
         halvings = sum(_halvings(sum(index not in samples for index in side)) for side in sides)
         to_repeat = {*self._confirmations(samples, edges)}
         return halvings * self.repeat + len(to_repeat) + (_RUNS_BESIDE_AN_EDGE if halvings else 0)
 
     def likely_next(self, samples: Samples, running: int) -> int | None:
-        """What to prepare while `running` runs. A point that follows either outcome is best."""
+        """What to prepare while `running` runs: a point that follows either outcome."""
         verdicts: tuple[Verdict, ...] = ("absent", "reproduced")
         after = [self._wanted({**samples, running: [each] * self.repeat}) for each in verdicts]
         options = [[i for i in wanted if i not in samples and i != running][:2] for wanted in after]
         certain = [index for index in options[0] if index in options[1]]
-        firsts = [each[0] for each in options if each]
-        return next((index for index in certain + firsts if not self.is_cheap(index)), None)
+        return next((index for index in certain if not self.is_cheap(index)), None)
 
     def edges(self, samples: Samples) -> Edges | None:
         """Of the run of bad points around `bad`, or else of the oldest run."""
@@ -162,10 +164,29 @@ class Search:
         nearly = [i for i in unprobed if 2 * distance[i] >= farthest and self.is_cheap(i)]
         return max(nearly or unprobed, key=distance.__getitem__)
 
-    def _narrowing(self, samples: Samples, edges: Edges) -> Iterator[int]:
-        low = -1 if edges.good_before is None else edges.good_before
+    def _sides(self, samples: Samples, edges: Edges) -> tuple[range, range]:
+        """The points that may still hold each edge, running outward from the bad ones."""
+        low = self._too_old(samples, edges) if edges.good_before is None else edges.good_before
         high = self.size if edges.good_after is None else edges.good_after
-        older, newer = range(edges.first_bad - 1, low, -1), range(edges.last_bad + 1, high)
+        return range(edges.first_bad - 1, low, -1), range(edges.last_bad + 1, high)
+
+    def _too_old(self, samples: Samples, edges: Edges) -> int:
+        """The newest point that a hint spares. One that it calls untestable is run, to test it."""
+        if self._is_said_good_beyond(samples, range(edges.first_bad)):
+            return -1
+        first = self.first_testable()
+        if any(index < first and combined(samples[index]) != "inconclusive" for index in samples):
+            return -1
+        return max(first - (2 if edges.first_bad == first else 1), -1)
+
+    def _is_said_good_beyond(self, samples: Samples, side: range) -> bool:
+        """And no probe that far out or farther has said otherwise."""
+        if self.said_good is None or self.said_good not in side:
+            return False
+        return all(index not in samples for index in side if index <= self.said_good)
+
+    def _narrowing(self, samples: Samples, edges: Edges) -> Iterator[int]:
+        older, newer = self._sides(samples, edges)
         sides = [(older, newer, edges.good_before), (newer, older, edges.good_after)]
         # Untestable points on one side must not cost the other side its short cuts.
         spent = sum(combined(runs) != "inconclusive" for runs in samples.values())
@@ -180,7 +201,8 @@ class Search:
         gaps = [list(gap) for probed, gap in groupby(side, samples.__contains__) if not probed]
         if not gaps:
             return None
-        if is_open and side[-1] not in samples and allowance > _halvings(len(side) - 1):
+        may_never_end = is_open and not self._is_said_good_beyond(samples, side)
+        if may_never_end and side[-1] not in samples and allowance > _halvings(len(side) - 1):
             return side[-1]  # one probe settles "always there" and "never fixed"
         for gap in gaps:
             if is_open and gap[-1] == side[-1] and gap[0] != side[0]:
@@ -191,27 +213,36 @@ class Search:
                 ]
                 # Trying both sides of a likely cure crosses an untestable stretch in two probes.
                 guesses = (at + step for i in beyond for at in self.cures(i) for step in (0, -1))
-                return next((i for i in guesses if i in gap), self._split(gap, allowance))
+                guess = next((i for i in guesses if i in gap), None)
+                is_an_edge = gap[0] == side[0] and not beyond
+                weights = self._weights(gap, side.step) if is_an_edge else None
+                return self._split(gap, allowance, weights) if guess is None else guess
         # Between inconclusive points there are mostly more of them, so look only a few times.
         gaps = [gap for gap in gaps if not self.fail_alike(gap[0] - side.step, gap[-1] + side.step)]
         if gaps and sum(index in samples for index in side) < _halvings(self.size) + 3:
             return self._split(max(gaps, key=len), allowance)
         return None
 
-    def _split(self, gap: list[int], allowance: int) -> int:
-        """The middle, or a cheap point in the middle half if the budget can bear it."""
+    def _weights(self, gap: list[int], step: int) -> Sequence[float] | None:
+        """Of an edge on the inner side of each point of the gap, and of one beyond its end."""
+        if self.chances is None or len(gap) == 1:
+            return None
+        newer_points = [max(index, index - step) for index in (*gap, gap[-1] + step)]
+        return self.chances([min(index, self.size - 1) for index in newer_points])
 
-        def larger_part(position: int) -> int:
-            return max(position, len(gap) - 1 - position)
+    def _split(self, gap: list[int], allowance: int, weights: Sequence[float] | None = None) -> int:
+        """Where it halves the chances, or at a cheap point nearby, if the budget can bear it."""
+        within = [*accumulate(weights or [1] * (len(gap) + 1))]
 
-        positions = sorted(range(len(gap)), key=larger_part)
-        for position in positions:
-            rest = larger_part(position)
-            if 4 * rest > 3 * len(gap) or _halvings(rest) >= allowance:
-                break
-            if self.is_cheap(gap[position]):
-                return gap[position]
-        return gap[positions[0]]
+        def larger_share(position: int) -> float:
+            return max(within[position], within[-1] - within[position]) / within[-1]
+
+        def is_affordable(position: int) -> bool:
+            return _halvings(max(position, len(gap) - 1 - position)) < allowance
+
+        positions = sorted(filter(is_affordable, range(len(gap))), key=larger_share)
+        cheap = (at for at in positions if larger_share(at) <= 0.75 and self.is_cheap(gap[at]))
+        return gap[next(chain(cheap, positions), (len(gap) - 1) // 2)]
 
     def _confirmations(self, samples: Samples, edges: Edges | None) -> Iterator[int]:
         """Both sides of each edge again, and a good side as often as a flaky bug demands."""

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from torchrepro.errors import UnavailableError
+from torchrepro.probing.least_stack import least_stack
 from torchrepro.probing.prober import Prober
 from torchrepro.probing.request import Request
 from torchrepro.stacks.catalogue import Release, releases
 from torchrepro.stacks.spec import StackSpec
-from torchrepro.stacks.stack import resolve
 
 _MOST_TRIED = 3
 
@@ -19,7 +19,7 @@ def stored_good_release(prober: Prober, request: Request) -> StackSpec | None:
     if not isinstance(bad, Release):
         return None
     stacks = {each: replace(request.stack, torch=each) for each in releases() if each != bad}
-    stored = [each for each, stack in stacks.items() if _is_stored(prober, stack)]
+    stored = [each for each, stack in stacks.items() if _is_stored(prober, request.on(stack))]
     nearest = sorted(stored, key=lambda each: abs(each.date - bad.date))
     chosen = [*dict.fromkeys([*stored[-1:], *stored[:1], *nearest])][:_MOST_TRIED]
     for stack in map(stacks.__getitem__, chosen):
@@ -29,7 +29,7 @@ def stored_good_release(prober: Prober, request: Request) -> StackSpec | None:
     return None
 
 
-def _is_stored(prober: Prober, stack: StackSpec) -> bool:
+def _is_stored(prober: Prober, request: Request) -> bool:
     with suppress(UnavailableError):
-        return all(map(prober.store.has, resolve(stack, prober.store, offline=True).sites))
+        return all(map(prober.store.has, least_stack(request, prober.store, offline=True).sites))
     return False

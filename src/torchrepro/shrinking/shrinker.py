@@ -5,15 +5,12 @@ import math
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence.records import Record
-from torchrepro.evidence.storage import SUFFIX, Evidence
-from torchrepro.probing.executors.executor import Executor
-from torchrepro.probing.executors.protocol import Remote
-from torchrepro.probing.executors.slots import shared_slots
+from torchrepro.probing.forks import forking
 from torchrepro.probing.prober import Prober, Result, TimeSpentError
 from torchrepro.probing.request import Request
 from torchrepro.reproducers.reproducer import Reproducer
@@ -22,7 +19,6 @@ from torchrepro.shrinking.criterion import Criterion
 from torchrepro.shrinking.drafts import Draft
 from torchrepro.shrinking.edits import Editor
 from torchrepro.shrinking.reduction import reductions
-from torchrepro.shrinking.warm import Warm, modules_to_preload
 from torchrepro.text import count_of
 from torchrepro.units import format_size
 from torchrepro.verdicts.symptoms import watch
@@ -88,7 +84,7 @@ class _Shrinker:
         prober.pace.begin("Shrinking the script", _LEAST_TRIALS + self._drafts[0].lines)
         with suppress(TimeSpentError):
             if not self._by_forking():
-                self._reduce(self._hasty, self._for_trials(prober.executing), _EDITORS)
+                self._reduce(self._hasty, self._for_trials(prober), _EDITORS)
                 self._drop_imports()
             is_minimal = True
         last = self._drafts[-1]
@@ -105,22 +101,12 @@ class _Shrinker:
         )
 
     def _by_forking(self) -> bool:
-        """Whether forks could do the work. Their time and memory are not a new process's."""
-        prober, request = self._prober, self._criterion.request
-        modules = modules_to_preload(request.script)
-        is_measured = request.symptom.name in ("time", "memory")
-        if not modules or is_measured or isinstance(prober.runner, Remote):
-            return False
-        slots = shared_slots(prober.executing.width)
-        with (
-            Warm(prober.store, prober.runner, modules) as warm,
-            closing(Executor(warm.perform, slots, prober.executor)) as forks,
-        ):
-            trials = replace(self._for_trials(forks), given=self._forked)
-            if prober.evidence:  # apart, so that no other command takes a fork for a probe
-                path = prober.evidence.path
-                name = path.name.removesuffix(SUFFIX) + ".trials.jsonl"
-                trials.evidence = Evidence(path.with_name(name), prober.progress)
+        """Whether forks could do the work."""
+        prober = self._prober
+        with forking(prober, self._criterion.request) as forks:
+            if forks is None:
+                return False
+            trials = self._for_trials(replace(forks, given=self._forked))
             if shows_the_bug := self._hasty.test(trials, self._drafts[0]):
                 self._reduce(self._hasty, trials, _EDITORS)
         if shows_the_bug:
@@ -169,10 +155,9 @@ class _Shrinker:
                 self._prober.progress.note(f"  {count_of(draft.lines, 'line')}")
             self._drafts.append(draft)
 
-    def _for_trials(self, executor: Executor) -> Prober:
+    def _for_trials(self, prober: Prober) -> Prober:
         limit = _rounded_up(4 * self._criterion.record.observation.seconds, _LEAST_LIMIT)
-        prober = self._prober.until(self._deadline)
-        return replace(prober, executor=executor, timeout=min(limit, prober.timeout))
+        return replace(prober.until(self._deadline), timeout=min(limit, prober.timeout))
 
 
 def _less_patient(criterion: Criterion) -> Request:

@@ -2,9 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from torchrepro.source.syntax import parsed
+from torchrepro.source.torch_names import dotted, imported_names
 
 COMPILER = "compiler"  # in `inferred`
 
@@ -44,7 +45,7 @@ def _uses(source: bytes) -> Iterator[str]:
             yield "torch.compile"
         return
     nodes = list(ast.walk(tree))
-    imported = _imported(nodes)
+    imported = imported_names(nodes)
     calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
     decorators = {each for node in nodes for each in getattr(node, "decorator_list", ())}
     for node in nodes:
@@ -52,7 +53,7 @@ def _uses(source: bytes) -> Iterator[str]:
             yield f"its call of {program}"
         if not isinstance(node, ast.Name | ast.Attribute):
             continue
-        name, call = _dotted(node, imported), calls.get(node)
+        name, call = dotted(node, imported), calls.get(node)
         parts = name.split(".")
         if name in _ENTRY_POINTS:
             if not (call and _stays_in_python(call, by_position=name != "torch.compile")):
@@ -62,25 +63,6 @@ def _uses(source: bytes) -> Iterator[str]:
                 yield from (_CALLS[part] for part in parts if part in _CALLS)
         elif call and parts[-1] == "compile" and _is_a_modules(call, parts):
             yield "Module.compile"
-
-
-def _imported(nodes: list[ast.AST]) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            names |= {each.asname: each.name for each in node.names if each.asname}
-        elif isinstance(node, ast.ImportFrom):
-            names |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
-    return names
-
-
-def _dotted(node: ast.expr, imported: Mapping[str, str]) -> str:
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    root = imported.get(node.id, node.id) if isinstance(node, ast.Name) else ""
-    return ".".join([root, *reversed(parts)])
 
 
 def _is_a_modules(call: ast.Call, parts: list[str]) -> bool:
@@ -98,7 +80,7 @@ def _stays_in_python(call: ast.Call, *, by_position: bool) -> bool:
 
 
 def _program_run_by(call: ast.Call) -> str | None:
-    if _dotted(call.func, {}).partition(".")[0] not in ("subprocess", "os") or not call.args:
+    if dotted(call.func, {}).partition(".")[0] not in ("subprocess", "os") or not call.args:
         return None
     command = call.args[0]
     first = command.elts[0] if isinstance(command, ast.List) and command.elts else command

@@ -54,18 +54,23 @@ def fetch(url: str, headers: dict[str, str] | None = None) -> Iterator["requests
         ) from None
 
 
+def with_password(url: str, indexes: Sequence[str]) -> str:
+    """That of whichever index shares its server."""
+    parts, servers = urlsplit(url), (urlsplit(each).netloc for each in indexes)
+    own = next((each for each in servers if each.rpartition("@")[2] == parts.netloc), parts.netloc)
+    return parts._replace(netloc=own).geturl()
+
+
 def size_at(url: str, indexes: Sequence[str]) -> int:
-    """By a request for no content, with the password of whichever index shares its server."""
+    """By a request for no content."""
     import requests
 
     parts = urlsplit(url)
     if parts.scheme == "file":
         return Path(unquote(parts.path)).stat().st_size
-    servers = (urlsplit(each).netloc for each in indexes)
-    own = next((each for each in servers if each.rpartition("@")[2] == parts.netloc), parts.netloc)
     with suppress(requests.RequestException, ValueError):
         answer = requests.head(
-            parts._replace(netloc=own).geturl(),
+            with_password(url, indexes),
             allow_redirects=True,
             timeout=(5, 60),
             **for_requests(),

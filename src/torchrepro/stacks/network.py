@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import sys
+import threading
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -18,15 +19,17 @@ _PYPI = "https://pypi.org/simple"
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 # Any of these, set for `pip install`, would also cut short what `pip config list` prints.
 _WHOLE_LISTING = dict.fromkeys(("PIP_QUIET", "PIP_USER", "PIP_GLOBAL", "PIP_SITE"), "0")
+_asking_pip = threading.Lock()  # the steps of an install all want its one answer
 
 
 def pip_setting(name: str) -> str | None:
     """What pip would use for an option: its variable first, then its configuration files."""
     if value := os.environ.get("PIP_" + name.upper().replace("-", "_")):
         return value
-    listed = _pip_configuration(
-        *map(os.environ.get, ("PIP_CONFIG_FILE", "HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"))
-    )
+    with _asking_pip:
+        listed = _pip_configuration(
+            *map(os.environ.get, ("PIP_CONFIG_FILE", "HOME", "XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"))
+        )
     return listed.get(f"install.{name}", listed.get(f"global.{name}"))
 
 
@@ -92,6 +95,19 @@ def _uv_index() -> str | None:
 
 def index_url() -> str:
     return (_uv_index() or pip_setting("index-url") or _PYPI).rstrip("/")
+
+
+def may_ask_the_index_for(filename: str) -> bool:
+    """Not if the user has turned the index off, or has the file in a folder of `find-links`."""
+    switches = [os.environ.get("UV_OFFLINE"), *map(_uv_setting, ("offline", "no-index"))]
+    if pip_flag("no-index") or any((each or "").lower() in _TRUE for each in switches):
+        return False
+    listed = (table.get("find-links") for table in _uv_tables())
+    folders = [str(each) for links in listed if isinstance(links, list) for each in links]
+    folders += network_environment().get("UV_FIND_LINKS", "").split(",")
+    return not any(
+        Path(each.removeprefix("file://"), filename).exists() for each in folders if each
+    )
 
 
 def ca_bundle() -> str | None:

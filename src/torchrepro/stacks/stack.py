@@ -12,8 +12,10 @@ from torchrepro.files import digest
 from torchrepro.stacks import catalogue
 from torchrepro.stacks.additions import allow_downloads, with_extras, with_models
 from torchrepro.stacks.catalogue import Release
-from torchrepro.stacks.lean.needs import is_left_out, packages_need_full
+from torchrepro.stacks.extras import requirement_name
+from torchrepro.stacks.lean.needs import is_left_out, needs_of_packages
 from torchrepro.stacks.locks import Apex
+from torchrepro.stacks.parts import NO_PARTS, TITLES, Parts, part_of_wheel
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Layer, Store
@@ -67,17 +69,36 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
         )
     stack = with_models(stack, spec, store, offline)
     info, sites = stack.info, list(stack.sites)
-    lean = None if spec.full or any(map(is_left_out, spec.extras)) else stack.lean_site
-    if lean and len(stack.sites) > len(bare.sites):
+    variants = None if spec.full or any(map(is_left_out, spec.extras)) else stack.variants
+    if variants:
+        named = {part_of_wheel(requirement_name(each)) for each in spec.extras}
+        variants = replace(variants, optional=variants.optional.difference(named))
+    if variants and len(stack.sites) > len(bare.sites) and (variants.optional or stack.can_be_lean):
         allow = partial(allow_downloads, stack, store)
-        lean = None if packages_need_full(sites[0], store, allow, offline=offline) else lean
-    if lean:
-        sites[-1], info = lean, info.model_copy(update={"lean": True})
+        needs = needs_of_packages(sites[0], store, allow, offline=offline)
+        variants = replace(variants, optional=variants.optional - needs.parts)
+        if needs.full_stack and stack.can_be_lean:
+            store.say_once(f"{needs.full_stack}, so these packages get the full stack.")
+        variants = None if needs.full_stack else variants
+    if variants and stack.can_be_lean:
+        sites[-1], info = variants.without(NO_PARTS), info.model_copy(update={"lean": True})
     names = [layer.name for layer in (*sites, *(layer for layer, _ in stack.models))]
     lock = digest(info.lock, names, [overlay.digest for overlay in spec.overlays])
     titles = tuple(overlay.title for overlay in spec.overlays)
     info = info.model_copy(update={"lock": lock, "overlays": titles})
-    return replace(stack, info=info, sites=tuple(sites))
+    return replace(stack, info=info, sites=tuple(sites), variants=variants)
+
+
+def with_only(needed: Parts, stack: Stack, store: Store) -> Stack:
+    """Without the other optional parts, unless they are stored or an earlier run has missed them.
+
+    It keeps its key, since a run that misses a part is repeated with it.
+    """
+    if not stack.variants:
+        return stack
+    wanted = frozenset(part for part in TITLES if part in store.wanted_parts)
+    lacks = stack.variants.to_leave_out(needed | wanted, store)
+    return replace(stack, sites=(*stack.sites[:-1], stack.variants.without(lacks)), lacks=lacks)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from torchrepro.stacks.integrity import DESCRIPTION, first_change, seal, trust_a
 from torchrepro.units import format_size, parse_size
 
 Kept = TypeVar("Kept")
+PIECE = ":"  # in the name of a part that is a piece of the one named ahead of it
 _DEFAULT_LIMIT = "30GB"
 _HEADROOM = 200_000_000
 _SHARE_FOR_PROGRESS = 0.02  # of an install's time, since measuring it walks every file
@@ -58,7 +59,16 @@ class StoredLayer:
 
 def total_size(layers: list[StoredLayer], adding: Mapping[str, int] | None = None) -> int:
     parts = {part: size for layer in layers for part, size in layer.parts.items()}
-    return sum({**parts, **(adding or {})}.values())
+    parts |= adding or {}
+    return sum(n for part, n in parts.items() if PIECE not in part or _whole_of(part) not in parts)
+
+
+def _whole_of(part: str) -> str:
+    return part.partition(PIECE)[0]
+
+
+def _is_among(parts: Collection[str], others: Collection[str]) -> bool:
+    return bool(parts) and all(part in others or _whole_of(part) in others for part in parts)
 
 
 class Store:
@@ -68,6 +78,7 @@ class Store:
         self.progress = progress
         self.allowance = Allowance()  # a store is opened for one case of one command
         self.missing_models: set[str] = set()  # that were inferred, and are not asked for again
+        self.wanted_parts: set[str] = set()  # that a run has missed, so later stacks come with them
         self._said: set[str] = set()
         self._layers = self.root / "layers"
         self._checked: set[str] | None = None  # layers, within `checking_once`
@@ -105,10 +116,13 @@ class Store:
 
     def has(self, layer: Layer) -> bool:
         """Whether it can be had with no download: it is stored, or other layers hold its parts."""
-        return (self._layers / layer.name / DESCRIPTION).exists() or self.has_parts(layer.parts)
+        return self.has_built(layer) or self.has_parts(layer.parts)
+
+    def has_built(self, layer: Layer) -> bool:
+        return (self._layers / layer.name / DESCRIPTION).exists()
 
     def has_parts(self, parts: Collection[str]) -> bool:
-        return bool(parts) and {*parts} <= self.stored_parts()
+        return _is_among(parts, self.stored_parts())
 
     def stored_parts(self) -> set[str]:
         return {part for each in self.contents() for part in each.parts}
@@ -183,7 +197,7 @@ class Store:
         for layer in list(kept):
             if limit and total_size(kept, adding) <= limit:
                 break
-            if adding and layer.parts and layer.parts.keys() <= adding.keys():
+            if adding and _is_among(layer.parts, adding):
                 continue  # it would free nothing, and its parts would be downloaded again
             if self.evict(layer):
                 kept.remove(layer)

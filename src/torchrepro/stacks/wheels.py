@@ -4,9 +4,10 @@ import csv
 import fnmatch
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from packaging.utils import canonicalize_name
 
@@ -15,13 +16,21 @@ from torchrepro.stacks import uv
 from torchrepro.stacks.concurrent_steps import Tick, side_by_side
 from torchrepro.stacks.integrity import first_change
 from torchrepro.stacks.locks import Apex, Wheel
-from torchrepro.stacks.network import network_environment
 from torchrepro.stacks.store import Layer, Site, Store
 
 SITE_PACKAGES = "site-packages"
 # A second build of NVRTC, which only a program that names it would load. Lean layers drop it.
 SPARE_FILES = "nvidia/*/lib/libnvrtc*.alt.so*"
 Meanwhile = Callable[[Path, Tick], None]
+
+
+class OwnInstall(Protocol):
+    """A way to get torch's files other than uv."""
+
+    @property
+    def parts(self) -> Mapping[str, int]: ...
+
+    def install(self, target: Path, scratch: Path, on_tick: Tick) -> None: ...
 
 
 def wheels_layer(
@@ -31,51 +40,47 @@ def wheels_layer(
     wheels: Sequence[Wheel],
     file: Path | None = None,
     index: str = "",
-    meanwhile: Meanwhile | None = None,
     *,
+    meanwhile: Meanwhile | None = None,
     with_spares: bool = True,
+    torch_files: OwnInstall | None = None,
 ) -> Layer:
     """`file`, when given, is the first of `wheels`; the rest may also come from `index`.
 
-    torch's wheel takes longest and one core. `meanwhile` is given the folder that has the others.
+    `meanwhile` is given the folder that has the others, while `torch_files` are still coming.
     """
+    by_uv = [wheel for wheel in wheels if not (torch_files and wheel.name == "torch")]
 
-    def install(some: Sequence[Wheel], target: Path, scratch: Path, on_tick: Tick) -> None:
+    def install_with_uv(target: Path, scratch: Path, on_tick: Tick) -> None:
         requirements = [
             f"{file.as_uri() if file and wheel is wheels[0] else wheel.pin} "
             f"--hash=sha256:{wheel.sha256}"
-            for wheel in some
+            for wheel in by_uv
+            if not _link_stored_copy(store, wheel, target, with_spares)
         ]
         if requirements:
             scratch.mkdir(exist_ok=True)
             uv.install(requirements, python, target, scratch, on_tick, index)
+        if meanwhile:
+            meanwhile(target, on_tick)
 
     def build(site: Site) -> None:
-        target = site.target / SITE_PACKAGES
+        target, apart = site.target / SITE_PACKAGES, site.scratch / "torch"
         target.mkdir()
-        missing = [
-            wheel for wheel in wheels if not _link_stored_copy(store, wheel, target, with_spares)
-        ]
-        torch = [wheel for wheel in missing if wheel.name == "torch"]
-        if meanwhile and torch:
-            apart = site.scratch / "torch"  # uv locks the folder that it installs to
-
-            def others(on_tick: Tick) -> None:
-                rest = [wheel for wheel in missing if wheel not in torch]
-                install(rest, target, site.scratch / "others", on_tick)
-                meanwhile(target, on_tick)
-
-            network_environment()  # asks pip, once for both
-            side_by_side(partial(install, torch, apart, site.scratch), others, site.on_tick)
+        others = partial(install_with_uv, target, site.scratch / "others")
+        if torch_files:
+            shutil.rmtree(apart, ignore_errors=True)
+            side_by_side(partial(torch_files.install, apart, site.scratch), others, site.on_tick)
             _move_into(target, apart)
         else:
-            install(missing, target, site.scratch, site.on_tick)
+            others(site.on_tick)
         # Console scripts name the interpreter that installed them, which is not the stack's.
         shutil.rmtree(target / "bin", ignore_errors=True)
         for spare in () if with_spares else target.glob(SPARE_FILES):
             spare.unlink()
 
-    parts = {wheel.sha256: wheel.size for wheel in wheels}
+    parts = {wheel.sha256: wheel.size for wheel in by_uv}
+    parts |= torch_files.parts if torch_files else {}
     return Layer(f"wheels-{digest(sorted(parts))}", title, parts, build)
 
 
@@ -103,16 +108,30 @@ def _move_into(target: Path, source: Path) -> None:
             entry.replace(target / entry.name)
 
 
+def sites_with(store: Store, part: str) -> Iterator[Path]:
+    """Of the sound layers that hold it. Each is safe from eviction until the next is asked for."""
+    for donor in store.contents():
+        if part in donor.parts and donor.name.startswith("wheels-"):
+            with store.hold(donor.name):
+                if not first_change(donor.path):
+                    yield donor.path / SITE_PACKAGES
+
+
+def link_files(names: Collection[str], source: Path, target: Path) -> None:
+    for folder in {name.rpartition("/")[0] for name in names}:
+        (target / folder).mkdir(parents=True, exist_ok=True)
+    for name in names:
+        try:
+            os.link(f"{source}/{name}", f"{target}/{name}")
+        except (FileNotFoundError, FileExistsError):
+            continue
+        except OSError:
+            shutil.copy2(source / name, target / name)
+
+
 def _link_stored_copy(store: Store, wheel: Wheel, target: Path, with_spares: bool) -> bool:
     """Neighbouring 2.x releases share gigabytes of CUDA wheels: link those, do not fetch them."""
-    for donor in store.contents():
-        if wheel.sha256 in donor.parts and donor.name.startswith("wheels-"):
-            with store.hold(donor.name):
-                if not first_change(donor.path) and _link(
-                    wheel, donor.path / SITE_PACKAGES, target, with_spares
-                ):
-                    return True
-    return False
+    return any(_link(wheel, each, target, with_spares) for each in sites_with(store, wheel.sha256))
 
 
 def _bytecode_of(names: Sequence[str], source: Path) -> list[str]:
@@ -131,12 +150,7 @@ def _link(wheel: Wheel, source: Path, target: Path, with_spares: bool) -> bool:
                 (source / name).exists() for name in fnmatch.filter(names, SPARE_FILES)
             ):
                 return False
-            for name in (*names, *_bytecode_of(names, source)):
-                if (source / name).is_file() and not (target / name).exists():
-                    (target / name).parent.mkdir(parents=True, exist_ok=True)
-                    try:
-                        os.link(source / name, target / name)
-                    except OSError:
-                        shutil.copy2(source / name, target / name)
+            present = [name for name in names if (source / name).is_file()]
+            link_files([*present, *_bytecode_of(names, source)], source, target)
             return True
     return False

@@ -11,7 +11,7 @@ from torchrepro.errors import TorchreproError
 from torchrepro.explain.explanation import Explanation, explain
 from torchrepro.explain.sides import PremiseError
 from torchrepro.explain.upstream import Upstream
-from torchrepro.history.along import diagnose_along
+from torchrepro.history.along import diagnose_along, said_to_be_good
 from torchrepro.history.history import History
 from torchrepro.history.walking import find_edges
 from torchrepro.issues.issue import Issue
@@ -110,6 +110,7 @@ def _newest(prober: Prober, triage: Triage, minutes: float) -> None:
 def _releases(prober: Prober, triage: Triage, minutes: float) -> None:
     found, axis = triage.diagnosis, triage.axis
     history = History(found.request, axis, axis.index_of_torch(found.request.stack))
+    history.said_good = said_to_be_good(triage.issue, axis)
     search, good = Search(len(axis.points), history.bad), axis.index_of_torch(found.good_stack)
     try:
         find_edges(_timed(prober, minutes), history, search, good, found)

@@ -11,7 +11,7 @@ SCRIPT = "import torch\n\n\ntorch.ones(2)\n"
 @pytest.mark.parametrize(
     ("is_bad", "sentence"),
     [
-        (lambda release: release.startswith("1.1."), "Not probed: 1.3.0, 1.4.0 to 1.5.1."),
+        (lambda release: release.startswith("1.1."), "Not probed: 1.3.0 to 1.5.1."),
         (lambda release: release.startswith(("1.1.", "1.6.")), "is still there in 1.6.0"),
     ],
 )

@@ -11,6 +11,7 @@ from torchrepro.evidence.records import Observation, Printed, TestOutcome
 from torchrepro.matrix.series import partings, printout_of
 from torchrepro.probing.test_outcomes import outcomes_from
 from torchrepro.stacks import additions
+from torchrepro.stacks.lean.needs import Needs
 
 A, B = "test_x.py::test_a", "test_x.py::test_b"
 
@@ -19,7 +20,9 @@ A, B = "test_x.py::test_a", "test_x.py::test_b"
 def suite(world, monkeypatch):
     """Takes a function from a probe to its tests' errors, with None for a pass."""
     monkeypatch.setattr(additions, "choose_wheels", lambda *_, **__: [])
-    monkeypatch.setattr("torchrepro.stacks.stack.packages_need_full", lambda *_, **__: False)
+    monkeypatch.setattr(
+        "torchrepro.stacks.stack.needs_of_packages", lambda *_, **__: Needs(None, frozenset())
+    )
     world.write("test_x.py", "def test_a(): pass\ndef test_b(): pass\n")
 
     def run(errors_of, torch="1.13.0,1.13.1", **options):

@@ -93,9 +93,10 @@ def test_stopping_a_prefetch_again_waits_for_its_install(work, monkeypatch):
         yield work(check, interrupts_its_end=True)
 
     monkeypatch.setattr(prefetch, "resolve", lambda spec, store, offline: spec)
+    monkeypatch.setattr(prefetch, "with_only", lambda parts, stack, store: stack)
     monkeypatch.setattr(prefetch, "installed", installed)
     prefetcher = prefetch.Prefetcher(store=None)
-    prefetcher.start("a stack")
+    prefetcher.start("a stack", frozenset())
     is_installing.wait()
     with pytest.raises(KeyboardInterrupt):
         prefetcher.stop()

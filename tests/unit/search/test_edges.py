@@ -183,3 +183,32 @@ def test_an_untestable_stretch_is_crossed_where_its_cure_is_likely():
     alike = {"fail_alike": lambda one, other: True}
     assert untestable(**alike, cures=lambda index: [300]) == 2 < untestable(**alike) < untestable()
     assert untestable(**alike, cures=lambda index: [150]) <= untestable(**alike) + 2
+
+
+@given(worlds(), st.integers(), st.integers(0, 129), st.none() | st.integers(0, 129))
+def test_hints_that_are_all_wrong_cost_two_probes_at_most(world, seed, testable, said_good):
+    size, first, last, bad, cheap = world
+    search = Search(
+        size,
+        bad,
+        is_cheap=cheap.__contains__,
+        chances=lambda points: [10 ** random.Random(seed + at).uniform(-3, 3) for at in points],
+        first_testable=lambda: min(testable, bad),
+        said_good=said_good,
+    )
+    samples = searched(search, truth(first, last), {})
+    assert search.edges(samples) == exact(size, first, last)
+    assert len(samples) <= 2 * math.ceil(math.log2(size)) + 6
+
+
+def test_hints_that_are_right_leave_only_the_sides_of_each_edge():
+    def nearness(points):
+        return [(abs(at - 45.5) + 0.5) ** -3 for at in points]
+
+    search = Search(53, 45, chances=nearness, first_testable=lambda: 20)
+    samples = searched(search, truth(0, 45, unclear=range(20)), {})
+    assert search.edges(samples) == Edges(None, 20, 45, 46)
+    assert samples.keys() == {19, 20, 45, 46, 52}
+
+    search = Search(53, 45, chances=nearness, said_good=40)
+    assert searched(search, truth(45, 45), {}).keys() == {44, 45, 46, 52}

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchrepro.probing.forks import modules_to_preload
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.reproducers.script import RANK_LAUNCHER
 from torchrepro.shrinking import edits
 from torchrepro.shrinking.drafts import Draft
 from torchrepro.shrinking.reduction import feeding, reductions
-from torchrepro.shrinking.warm import modules_to_preload
 
 EDITORS = [edits.statements, edits.blocks, edits.arguments, edits.imports]
 

@@ -18,7 +18,7 @@ from torchrepro.stacks.catalogue import find_release, releases_between
 from torchrepro.stacks.concurrent_steps import side_by_side
 from torchrepro.stacks.lean import code
 from torchrepro.stacks.lean.library import Export, shared_library
-from torchrepro.stacks.lean.needs import packages_need_full
+from torchrepro.stacks.lean.needs import needs_of_packages
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Layer, Store
@@ -41,7 +41,7 @@ def test_every_release_with_nvidias_wheels_is_lean_and_a_part_of_its_full_stack(
     for release in releases_between("1.13.0", None):
         lean, full = (resolve(StackSpec(release, full=each), empty) for each in (False, True))
         assert (lean.info.lean, full.info.lean) == (True, False)
-        assert lean.sites[0].parts.items() < full.sites[0].parts.items()
+        assert {part.partition(":")[0] for part in lean.sites[0].parts} < {*full.sites[0].parts}
         assert sum(lean.sites[0].parts.values()) < 0.65 * sum(full.sites[0].parts.values())
 
 
@@ -118,10 +118,10 @@ def library_naming(text):
 def test_a_package_is_judged_by_its_metadata_and_its_files(empty, name, content, full):
     layer = package(name, content)
     with pytest.raises(UnavailableError):
-        packages_need_full(layer, empty, lambda: None, offline=True)
-    assert packages_need_full(layer, empty, lambda: None, offline=False) == full
+        needs_of_packages(layer, empty, lambda: None, offline=True)
+    assert bool(needs_of_packages(layer, empty, lambda: None, offline=False).full_stack) == full
     empty.prune(0)
-    assert packages_need_full(layer, empty, lambda: None, offline=True) == full
+    assert bool(needs_of_packages(layer, empty, lambda: None, offline=True).full_stack) == full
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not runs_natively(), reason="stubs are for x86-6
 SONAME = "libcublas.so.12"
 EXPORTS = [
     Export("cublasCreate_v2", SONAME, code.refusal("cublasCreate_v2")),
-    Export("cublasGetStatusString", "", code.returning_text(b"unknown to a stub")),
+    Export("cublasGetStatusString", "", code.returning_address(b"unknown to a stub")),
     Export("cublasLtGetVersion", "OTHER", code.returning(120804)),
     Export("cublasGetProperty", SONAME, code.storing_one_of("cublasGetProperty", (12, 8, 4))),
     Export("cublas_version", "", code.storing(7)),

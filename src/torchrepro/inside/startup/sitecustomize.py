@@ -60,6 +60,13 @@ if "TORCHREPRO_NOTES" in os.environ:
     sys.excepthook = _excepthook
     atexit.register(lambda: _write_ending(getattr(sys, "last_value", None)))
 
+if "TORCHREPRO_CHANGES" in os.environ:
+    importlib.import_module("torchrepro_changes").start()
+
+if "TORCHREPRO_WANTS" in os.environ and "TORCHREPRO_UNFETCHED" in os.environ:
+    _unfetched = json.loads(os.environ["TORCHREPRO_UNFETCHED"])
+    importlib.import_module("torchrepro_unfetched").start(**_unfetched)
+
 if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_EQUAL_DRAWS" in os.environ:
     importlib.import_module("torchrepro_draws").start()
 

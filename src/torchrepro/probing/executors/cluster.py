@@ -16,7 +16,6 @@ from torchrepro.probing.executors.protocol import Hook
 from torchrepro.probing.executors.worker import Machine
 from torchrepro.probing.probe import Probe
 from torchrepro.runners.protocol import Job, RunnerError
-from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
 from torchrepro.text import count_of, one_line
 
@@ -128,8 +127,8 @@ class Cluster:
         return self._holding(probe, able), False
 
     def _holding(self, probe: Probe, workers: Sequence[str]) -> list[str]:
-        for torch in resolve(probe.recipe, self._store, offline=True).sites[-1:]:
-            has = self._client.run(worker.has_layer, torch.name, workers=workers, on_error="ignore")
+        if torch := probe.stack.torch_sha256:
+            has = self._client.run(worker.has_torch, torch, workers=workers, on_error="ignore")
             return [address for address, has_it in has.items() if has_it]
         return []
 

@@ -4,17 +4,18 @@ import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 
-from torchrepro.errors import UnavailableError
 from torchrepro.evidence.records import Record
 from torchrepro.gpus.modes import GpuPlan
 from torchrepro.probing.executors.protocol import Hook
+from torchrepro.probing.least_stack import on_the_least_stack
 from torchrepro.probing.messages import Inbox
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.replies import fit_to_publish, observation_from
 from torchrepro.probing.staging import staged
 from torchrepro.runners.protocol import WITHOUT_LIMITS, Runner, RunnerError
-from torchrepro.stacks.stack import resolve
+from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.store import Store
 
 _GRACE_SECONDS = 60  # past the script's limit, before the runner gives up on the supervisor
@@ -30,9 +31,14 @@ def perform_here(
 ) -> Record:
     if probe.reproducer.is_a_strangers and probe.limits.memory is None:
         raise RunnerError(f"{WITHOUT_LIMITS} A bug report is a stranger's code, and is not run so.")
-    stack, reproducer = resolve(probe.recipe, store), probe.script_to_run
-    if stack.info != probe.stack:
-        raise UnavailableError(f"{probe.recipe.title} changed during the run. Run it again.")
+    run_on = partial(perform_on, store, runner, probe, on_start, check)
+    return on_the_least_stack(probe, store, run_on)
+
+
+def perform_on(
+    store: Store, runner: Runner, probe: Probe, on_start: Hook, check: Hook, stack: Stack
+) -> Record:
+    reproducer = probe.script_to_run
     gpus, seconds = GpuPlan(probe.gpu, probe.card_ids), probe.limits.seconds
     with (
         staged(runner, stack, gpus, store, probe.toolchain, check) as stage,

@@ -60,8 +60,9 @@ async def describe(runner: RunnerName, image: str | None) -> Machine | str:
         return str(error)
 
 
-def has_layer(name: str) -> bool:
-    return any(each.name == name for each in Store.from_environment(Progress()).contents())
+def has_torch(sha256: str) -> bool:
+    """All of that wheel, or a piece of it."""
+    return any(e.startswith(sha256) for e in Store.from_environment(Progress()).stored_parts())
 
 
 def perform(planned: bytes, image: str | None, senders_version: str) -> str:

@@ -1,14 +1,17 @@
 """The x86-64 code of stubs. A few fixed sequences need no compiler."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 FAILURE = 999  # no NVIDIA library has it for success; the GPU layer fails with it too
 
 # Pointers in a library's writable page. The loader fills the first two.
-GETENV, PATCHER, LOG_PATH = "getenv", "__gmon_start__", "log path"
-START, _REPORT = "start", "report"
+GETENV, PATCHER = "getenv", "__gmon_start__"
+LOGS = {"events log": b"TORCHREPRO_GPU_EVENTS", "wants log": b"TORCHREPRO_WANTS"}
+START, _REPORT, _ASK = "start", "report", "ask"
+_EVENTS, _WANTS = LOGS
 _ADVICE = "(a stub in this lean stack; --full-stack has the real one)"
 
 
@@ -23,23 +26,35 @@ Code = Sequence[bytes | To]
 
 _ = bytes.fromhex
 
-ROUTINES: dict[str, Code] = {
-    # Run on loading. It finds the event log while the environment is still the probe's, and lets
-    # the GPU layer, if there is one, put its stand-ins in place.
-    START: [
+_EXIT = _("bf 7d000000  b8 e7000000  0f 05")  # exit_group(125)
+
+
+def starting(own: Code) -> Code:
+    """Run on loading. It finds the logs while the environment is still the probe's, and lets the
+    GPU layer, if there is one, put its stand-ins in place."""
+    finding: Iterator[Code] = (
+        [
+            *(_("48 8d 3d"), To(variable)),  # lea variable, %rdi
+            *(_("ff 15"), To(GETENV)),  # call *getenv
+            *(_("48 89 05"), To(log)),  # mov %rax, log
+        ]
+        for log, variable in LOGS.items()
+    )
+    return [
         _("50"),  # push %rax
-        *(_("48 8d 3d"), To(b"TORCHREPRO_GPU_EVENTS")),  # lea name, %rdi
-        *(_("ff 15"), To(GETENV)),  # call *getenv
-        *(_("48 89 05"), To(LOG_PATH)),  # mov %rax, log_path
+        *chain(*finding, own),
         _("58"),  # pop %rax
         *(_("48 8b 05"), To(PATCHER)),  # mov patcher, %rax
         _("48 85 c0  74 02"),  # test %rax, %rax; jz 1f
         _("ff e0"),  # jmp *%rax
         _("c3"),  # 1: ret
-    ],
-    # Appends the %r9 bytes at %r8 to the log, or to stderr with no log, and returns %r10.
+    ]
+
+
+ROUTINES: dict[str, Code] = {
+    _ASK: [*(_("48 8b 3d"), To(_WANTS)), *(_("e8"), To(_REPORT)), _EXIT],  # mov; call report
+    # Appends the %r9 bytes at %r8 to the log that %rdi names, or else to stderr, and returns %r10.
     _REPORT: [
-        *(_("48 8b 3d"), To(LOG_PATH)),  # mov log_path, %rdi
         _("b8 02000000"),  # mov $2, %eax: stderr, and also SYS_open
         _("48 85 ff  74 0c"),  # test %rdi, %rdi; jz 1f
         _("be 41040800"),  # mov $O_WRONLY|O_CREAT|O_APPEND|O_CLOEXEC, %esi
@@ -51,7 +66,7 @@ ROUTINES: dict[str, Code] = {
         _("b8 03000000  0f 05"),  # mov $SYS_close, %eax; syscall
         _("4c 89 d0  c3"),  # 2: mov %r10, %rax; ret
         # Carrying on after a lost event could turn "inconclusive" into a wrong verdict.
-        _("bf 7d000000  b8 e7000000  0f 05"),  # 3: exit_group(125)
+        _EXIT,  # 3:
     ],
 }
 
@@ -60,14 +75,61 @@ def _int(value: int) -> bytes:
     return struct.pack("<i", value)
 
 
+def _holding(line: str) -> Code:
+    text = f"{line}\n".encode()
+    return [_("4c 8d 05"), To(text), _("41 b9") + _int(len(text))]  # lea text, %r8; mov $size, %r9d
+
+
 def refusal(name: str) -> Code:
     """Logs an `unsupported` event, and fails."""
-    line = f"unsupported {name} {_ADVICE}\n".encode()
     return [
-        *(_("4c 8d 05"), To(line)),  # lea line, %r8
-        _("41 b9") + _int(len(line)),  # mov $length, %r9d
+        *_holding(f"unsupported {name} {_ADVICE}"),
+        *(_("48 8b 3d"), To(_EVENTS)),  # mov events_log, %rdi
         _("41 ba") + _int(FAILURE),  # mov $FAILURE, %r10d
         *(_("e9"), To(_REPORT)),  # jmp report
+    ]
+
+
+def asking_for(part: str, name: str) -> Code:
+    """Logs that the run wants a part of the stack, and ends the process."""
+    return [*_holding(f"wants {part} {name}"), _("e9"), To(_ASK)]  # jmp ask
+
+
+def filling_table(table: str, functions: Sequence[str], first: int = 0) -> Code:
+    steps: Iterator[Code] = (
+        # lea function, %rax; mov %rax, offset(%rdx)
+        [_("48 8d 05"), To(function), _("48 89 82") + _int(8 * slot)]
+        for slot, function in enumerate(functions, first)
+    )
+    return [_("48 8d 15"), To(table), *chain(*steps)]  # lea table, %rdx
+
+
+def filling_type_info(name: str, methods: str) -> Code:
+    """As that of a C++ class with no bases. `methods` is an import."""
+    return [
+        *(_("48 8d 15"), To(name)),  # lea type_info, %rdx
+        *(_("48 8b 05"), To(methods)),  # mov methods, %rax
+        _("48 83 c0 10  48 89 02"),  # add $16, %rax; mov %rax, (%rdx)
+        *(_("48 8d 05"), To(name.removeprefix("_ZTI").encode())),  # lea name, %rax
+        _("48 89 42 08"),  # mov %rax, 8(%rdx)
+    ]
+
+
+def constructing(table: str) -> Code:
+    """A C++ object with a count of references. Its methods are the table's from the third entry."""
+    return [
+        *(_("48 8d 05"), To(table)),  # lea table, %rax
+        _("48 83 c0 10  48 89 07"),  # add $16, %rax; mov %rax, (%rdi)
+        _("48 c7 47 08 00000000  c3"),  # movq $0, 8(%rdi); ret
+    ]
+
+
+def swapping_methods(getter: str, table: str) -> Code:
+    """Of the C++ object that an imported function returns."""
+    return [
+        *(_("ff 15"), To(getter)),  # call *getter
+        *(_("48 8d 15"), To(table)),  # lea table, %rdx
+        _("48 89 10"),  # mov %rdx, (%rax)
     ]
 
 
@@ -75,8 +137,8 @@ def returning(value: int) -> Code:
     return [_("b8") + _int(value), _("c3")]  # mov $value, %eax; ret
 
 
-def returning_text(text: bytes) -> Code:
-    return [_("48 8d 05"), To(text), _("c3")]  # lea text, %rax; ret
+def returning_address(of: str | bytes) -> Code:
+    return [_("48 8d 05"), To(of), _("c3")]  # lea of, %rax; ret
 
 
 def storing(value: int) -> Code:

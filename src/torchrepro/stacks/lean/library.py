@@ -7,6 +7,7 @@ so that whatever a section points to has its address by the time that it is need
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from torchrepro.stacks.lean import code, elf
 
@@ -17,7 +18,6 @@ _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _READ_WRITE, _READ_EXECUTE = 6, 5
 _ET_DYN, _EM_X86_64, _R_GLOB_DAT = 3, 62, 6
 _IMPORTS = {code.GETENV: elf.STB_GLOBAL, code.PATCHER: elf.STB_WEAK}
-_POINTERS = (*_IMPORTS, code.LOG_PATH)
 _SECTIONS = {  # in the file's order: type, flags, linked section and size of an entry
     ".data": (elf.SHT_PROGBITS, _ALLOC | _WRITE, "", 0),
     ".dynamic": (elf.SHT_DYNAMIC, _ALLOC | _WRITE, ".dynstr", elf.DYNAMIC.size),
@@ -30,7 +30,7 @@ _SECTIONS = {  # in the file's order: type, flags, linked section and size of an
     ".dynstr": (elf.SHT_STRTAB, _ALLOC, "", 0),  # holds the sections' names too
 }
 _NUMBERS = {name: number for number, name in enumerate(["", *_SECTIONS])}
-_DYNAMIC_ROOM = 16 * elf.DYNAMIC.size  # zeros end the list
+_DYNAMIC_ROOM = 24 * elf.DYNAMIC.size  # zeros end the list
 
 
 @dataclass(frozen=True)
@@ -38,37 +38,51 @@ class Export:
     name: str
     version: str
     body: code.Code | None  # None for a variable, which holds zeros
+    size: int = _VARIABLE_SIZE
 
 
-def shared_library(soname: str, exports: Sequence[Export]) -> bytes:
+def shared_library(
+    soname: str,
+    exports: Sequence[Export],
+    *,
+    start: code.Code = (),
+    imports: Sequence[str] = (),
+    needed: Sequence[str] = (),
+) -> bytes:
+    """`start` runs on loading. The `needed` libraries must be in the same folder."""
+    bindings = _IMPORTS | dict.fromkeys(imports, elf.STB_GLOBAL)
+    needed = [*needed, "libc.so.6"]
     versions = [soname, *sorted({export.version for export in exports} - {""})]
-    symbols = ["", *_IMPORTS, *(export.name for export in exports)]
-    file = _File([*symbols, *versions, "libc.so.6", *_SECTIONS])
+    symbols = ["", *bindings, *(export.name for export in exports)]
+    file = _File([*symbols, *versions, *needed, "$ORIGIN", *_SECTIONS])
 
-    variables = [export.name for export in exports if export.body is None]
-    slots = [*_POINTERS, *variables]
-    data = file.add(".data", bytes(_VARIABLE_SIZE * len(slots)))
-    places = {name: data + _VARIABLE_SIZE * index for index, name in enumerate(slots)}
+    sizes = dict.fromkeys([*bindings, *code.LOGS], _VARIABLE_SIZE)
+    sizes |= {export.name: export.size for export in exports if export.body is None}
+    data = file.add(".data", bytes(sum(sizes.values())))
+    places = dict(zip(sizes, accumulate(sizes.values(), initial=data), strict=False))
     dynamic = file.add(".dynamic", bytes(_DYNAMIC_ROOM))
 
     file.align(_PAGE)  # the GPU layer leaves a page that it has patched read-only
-    functions = code.ROUTINES | {each.name: each.body for each in exports if each.body is not None}
+    functions = {code.START: code.starting(start), **code.ROUTINES}
+    functions |= {each.name: each.body for each in exports if each.body is not None}
     text, starts = code.assemble(functions, len(file.bytes), places)
     file.add(".text", text)
 
     # Number 1 is both "no version" and the library's own name, which a version may repeat.
     numbers = [versions.index(each.version, 1) + 1 if each.version else 1 for each in exports]
     relocations = b"".join(
-        elf.RELOCATION.pack(places[name], _R_GLOB_DAT, symbols.index(name), 0) for name in _IMPORTS
+        elf.RELOCATION.pack(places[name], _R_GLOB_DAT, symbols.index(name), 0) for name in bindings
     )
     entries = {
-        elf.DT_NEEDED: file.name("libc.so.6"),
+        elf.DT_RUNPATH: file.name("$ORIGIN"),
         elf.DT_SONAME: file.name(soname),
         elf.DT_INIT: starts[code.START],
-        elf.DT_SYMTAB: file.add(".dynsym", _symbol_table(file, exports, places | starts), info=1),
+        elf.DT_SYMTAB: file.add(
+            ".dynsym", _symbol_table(file, bindings, exports, places | starts), info=1
+        ),
         elf.DT_SYMENT: elf.SYMBOL.size,
         elf.DT_HASH: file.add(".hash", _hash_table(symbols)),
-        elf.DT_VERSYM: file.add(".gnu.version", _array("H", [0, *[1] * len(_IMPORTS), *numbers])),
+        elf.DT_VERSYM: file.add(".gnu.version", _array("H", [0, *[1] * len(bindings), *numbers])),
         elf.DT_VERDEF: file.add(".gnu.version_d", _definitions(file, versions), len(versions)),
         elf.DT_VERDEFNUM: len(versions),
         elf.DT_RELA: file.add(".rela.dyn", relocations),
@@ -77,7 +91,8 @@ def shared_library(soname: str, exports: Sequence[Export]) -> bytes:
         elf.DT_STRTAB: file.add(".dynstr", file.strings),
         elf.DT_STRSZ: len(file.strings),
     }
-    file.put(dynamic, b"".join(elf.DYNAMIC.pack(*entry) for entry in entries.items()))
+    listed = [*((elf.DT_NEEDED, file.name(each)) for each in needed), *entries.items()]
+    file.put(dynamic, b"".join(elf.DYNAMIC.pack(*entry) for entry in listed))
     return file.finish(dynamic, starts[code.START])
 
 
@@ -129,13 +144,15 @@ def _array(kind: str, values: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(values)}{kind}", *values)
 
 
-def _symbol_table(file: _File, exports: Sequence[Export], places: dict[str, int]) -> bytes:
+def _symbol_table(
+    file: _File, imports: dict[str, int], exports: Sequence[Export], places: dict[str, int]
+) -> bytes:
     table = bytes(elf.SYMBOL.size)
-    for name, binding in _IMPORTS.items():
+    for name, binding in imports.items():
         table += elf.SYMBOL.pack(file.name(name), binding << 4 | elf.STT_FUNC, 0, 0, 0, 0)
     for export in exports:
         kind, section, size = (
-            (elf.STT_OBJECT, ".data", _VARIABLE_SIZE)
+            (elf.STT_OBJECT, ".data", export.size)
             if export.body is None
             else (elf.STT_FUNC, ".text", code.size_of(export.body))
         )

@@ -1,19 +1,22 @@
 """Whether added packages or a script would miss the libraries that a lean stack leaves out."""
 
-import json
 import mmap
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from email.parser import BytesHeaderParser
+from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from torchrepro.errors import UnavailableError
-from torchrepro.files import digest, sha256_of, write_atomically
+from torchrepro.files import digest, sha256_of
 from torchrepro.stacks.lean.families import MENTION, PREFIXES, family_of_wheel
 from torchrepro.stacks.lean.linkage import libraries_in, linkage_of
+from torchrepro.stacks.members.layout import is_for_cuda
+from torchrepro.stacks.parts import Part, Parts
 from torchrepro.stacks.store import Layer, Store
 from torchrepro.stacks.wheels import SITE_PACKAGES
 
@@ -33,22 +36,41 @@ def names_a_library(texts: Iterable[str]) -> bool:
     return any(map(MENTION.search, texts))
 
 
-def packages_need_full(
+@dataclass(frozen=True)
+class Needs:
+    full_stack: str | None  # why
+    parts: Parts
+
+
+def needs_of_packages(
     layer: Layer, store: Store, before_installing: Callable[[], None], *, offline: bool
-) -> bool:
+) -> Needs:
     """They are installed to be looked into, once: the answer outlives the layer."""
-    kept = store.root / "resolutions" / f"{digest(layer.name, sha256_of(Path(__file__)))}.json"
-    with suppress(OSError, ValueError):
-        return bool(json.loads(kept.read_bytes()))
-    if offline and not store.has(layer):
-        raise UnavailableError(f"{layer.title} has not been looked into yet.")
-    before_installing()
-    with store.use(layer) as folder:
-        need = next(_needs(folder / SITE_PACKAGES), None)
-    write_atomically(kept, json.dumps(need))
-    if need:
-        store.progress.note(f"{need}, so these packages get the full stack.")
-    return bool(need)
+
+    def look() -> Needs:
+        if offline and not store.has(layer):
+            raise UnavailableError(f"{layer.title} has not been looked into yet.")
+        before_installing()
+        with store.use(layer) as folder:
+            site = folder / SITE_PACKAGES
+            return Needs(next(_needs(site), None), frozenset(_linked_parts(site)))
+
+    return store.remembered(f"resolutions/{digest(layer.name, _rules_version())}.json", Needs, look)
+
+
+@cache
+def _rules_version() -> str:
+    return sha256_of(Path(__file__))
+
+
+def _linked_parts(site: Path) -> Iterator[Part]:
+    """A stub has only the names that torch imports, and packages hide a failure to load."""
+    for path in libraries_in(site):
+        for soname in linkage_of(path, ()).needed:
+            if soname.startswith("libnvrtc"):
+                yield "nvrtc"
+            if is_for_cuda(f"torch/lib/{soname}"):
+                yield "cuda"
 
 
 def _needs(site: Path) -> Iterator[str]:
@@ -63,7 +85,8 @@ def _needs(site: Path) -> Iterator[str]:
             yield f"{path.relative_to(site)} uses {used}"
     for path in libraries_in(site):  # which may count on torch to have loaded the library
         for wanted in linkage_of(path, PREFIXES).imports:
-            yield f"{path.relative_to(site)} calls {wanted.name}"
+            if not wanted.name.startswith("nvrtc"):
+                yield f"{path.relative_to(site)} calls {wanted.name}"
 
 
 def _library_named_in(path: Path) -> str | None:

@@ -11,29 +11,31 @@ from torchrepro.stacks.lean.families import PREFIXES, family_of_library, family_
 from torchrepro.stacks.lean.library import Export, shared_library
 from torchrepro.stacks.lean.linkage import Import, Linkage, libraries_in, linkage_of
 from torchrepro.stacks.locks import Wheel
+from torchrepro.stacks.parts import part_of_wheel
 
 _GIVES_TEXT = re.compile(r"(ErrorString|ErrorName|GetStatus\w+|GetLastError)$")
 # torch also asks for the name of an error that it expects and then passes over.
-_NO_NAME = code.returning_text(b"unknown to a stub")
+_NO_NAME = code.returning_address(b"unknown to a stub")
 _OPENED_WITH_CUDNN_8 = (
     "libcudnn_cnn_infer.so.8"  # torch warns if it cannot, and calls nothing in it
 )
 
 
-def write_stubs(site: Path, wheels: Sequence[Wheel]) -> None:
+def write_stubs(site: Path, wheels: Sequence[Wheel], left_out: Sequence[Wheel]) -> None:
     """`wheels` are those of the full stack."""
     releases = {
         family_of_wheel(wheel.name) or re.sub(r"-cu\d+$", "", wheel.name): wheel.version
         for wheel in wheels
         if wheel.name.startswith("nvidia-")
     }
+    stubbed = {family_of_wheel(each.name) or part_of_wheel(each.name) for each in left_out} - {None}
     paths = [path for package in ("torch", "nvidia") for path in libraries_in(site / package)]
     linked = {path: linkage_of(path, PREFIXES) for path in paths}
     places = {
         soname: _place_of(soname, site, linked)
         for linkage in linked.values()
         for soname in linkage.needed
-        if family_of_library(soname) in releases
+        if family_of_library(soname) in stubbed
     }
     defined = {name for linkage in linked.values() for name in linkage.exports}
     imports = {each for linkage in linked.values() for each in linkage.imports}
@@ -42,6 +44,8 @@ def write_stubs(site: Path, wheels: Sequence[Wheel]) -> None:
     for each in sorted(imports):  # so that a name with a version replaces the same one without
         if (each.version or each.name not in defined) and (home := _home_of(each, [*places])):
             usual = _NO_NAME if _GIVES_TEXT.search(each.name) else code.refusal(each.name)
+            if family_of_library(home) == "nvrtc":
+                usual = code.asking_for("nvrtc", each.name)
             body = None if each.is_data else answers.get(each.name, usual)
             exports[home][each.name] = Export(each.name, each.version, body)
     if "libcudnn.so.8" in places:
@@ -59,9 +63,9 @@ def _place_of(soname: str, site: Path, linked: Mapping[Path, Linkage]) -> Path:
         if soname in linkage.needed
         for entry in linkage.search_path
     ]
-    for name in (family_of_library(soname), r"cu\d+"):
+    for name in (f"(cuda_)?{family_of_library(soname)}", r"cu\d+"):
         for folder in folders:
-            if folder.is_relative_to(site) and re.fullmatch(str(name), folder.parent.name):
+            if folder.is_relative_to(site) and re.fullmatch(name, folder.parent.name):
                 return folder
     return site / "torch/lib"
 

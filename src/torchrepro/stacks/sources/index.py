@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,12 +16,12 @@ from torchrepro.evidence.records import Data
 from torchrepro.files import digest
 from torchrepro.stacks import catalogue, unlocked
 from torchrepro.stacks.index import IndexFile, list_files
-from torchrepro.stacks.lean.layers import lean_layer
+from torchrepro.stacks.lean.layers import TorchLayers
 from torchrepro.stacks.locks import Wheel
+from torchrepro.stacks.parts import Parts
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.sources.wheel import dependencies_of, pythons_of, usable_wheels, wheel_stack
 from torchrepro.stacks.store import Layer, Site, Store
-from torchrepro.stacks.wheels import wheels_layer
 
 _PYTORCHS_INDEX = "https://download.pytorch.org/whl"
 
@@ -52,18 +53,26 @@ class IndexSource:
         download = partial(self._first_download, store, offline)
         recorded = store.remembered(self._record, _Recorded, download)
 
-        def again(position: int, site: Site) -> None:
-            file = None
-            if not store.has_parts([recorded.wheels[0].sha256]):
-                file = self._download(store, self._listed(recorded.filename), site.scratch)
-            self._layers(store, recorded, file)[position].build(site)  # which checks the hash
+        def downloading(pick: Callable[[TorchLayers], Layer]) -> Layer:
+            def build(site: Site) -> None:
+                file = None
+                if not store.has_parts([recorded.wheels[0].sha256]):
+                    file = self._download(store, self._listed(recorded.filename), site.scratch)
+                pick(self._layers(store, recorded, file)).build(site)  # which checks the hash
 
-        full, *lean = (
-            replace(layer, build=partial(again, position))
-            for position, layer in enumerate(self._layers(store, recorded, None))
+            return replace(pick(layers), build=build)
+
+        def without(lacks: Parts) -> Layer:
+            return downloading(lambda each: each.without(lacks))
+
+        layers = self._layers(store, recorded, None)
+        return replace(
+            wheel_stack(layers),
+            sites=(downloading(lambda each: each.full),),
+            variants=replace(layers.variants, without=without),
+            index=self.index,
+            is_on_pypi=not self.index,
         )
-        stack = wheel_stack(full, recorded.wheels, recorded.python, *lean)
-        return replace(stack, index=self.index, is_on_pypi=not self.index)
 
     def _first_download(self, store: Store, offline: bool) -> _Recorded:
         if offline:
@@ -76,13 +85,13 @@ class IndexSource:
                 raise UnavailableError(f"{file.name} is not a wheel. Try again.") from None
             wheels = [torch, *dependencies_of(file, torch, python, store, self.index)]
             recorded = _Recorded(filename=file.name, python=python, wheels=wheels)
-            with store.use(self._layers(store, recorded, file)[-1]):
+            layers = self._layers(store, recorded, file)
+            with store.use(layers.without(layers.variants.optional)):
                 return recorded
 
-    def _layers(self, store: Store, recorded: _Recorded, file: Path | None) -> list[Layer]:
-        """The full one, and then the lean one if there is one."""
-        made_of = (f"torch {self.version}", recorded.python, recorded.wheels, file, self.index)
-        return [wheels_layer(store, *made_of), *filter(None, [lean_layer(store, *made_of)])]
+    def _layers(self, store: Store, recorded: _Recorded, file: Path | None) -> TorchLayers:
+        title = f"torch {self.version}"
+        return TorchLayers(store, title, recorded.python, recorded.wheels, file, self.index)
 
     def _listed(self, filename: str | None = None) -> IndexFile:
         where = without_credentials(self.index) or "your package index"

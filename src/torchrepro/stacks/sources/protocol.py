@@ -11,6 +11,7 @@ from torchrepro.evidence.records import StackInfo
 from torchrepro.stacks.allowance import DEFAULT_LIMIT, Download
 from torchrepro.stacks.models import Snapshot
 from torchrepro.stacks.overlays import Overlay
+from torchrepro.stacks.parts import NO_PARTS, Parts, Variants
 from torchrepro.stacks.store import Layer, Store
 
 
@@ -29,7 +30,9 @@ class Stack:
     has_apex: bool = False  # of its own, and perhaps compiled
     models: tuple[tuple[Layer, Snapshot], ...] = ()
     compiler: str = ""  # an image's own, as it names itself
-    lean_site: Layer | None = None  # can take the place of the last site, which is torch's
+    variants: Variants | None = None  # can take the place of the last site, which is torch's
+    can_be_lean: bool = False
+    lacks: Parts = NO_PARTS
     is_on_pypi: bool = False  # so a resolver finds this very torch by its version
     index: str = ""  # that its torch came from, where that is not the user's own
     unasked: tuple[Download, ...] = ()  # what it holds only because that was inferred

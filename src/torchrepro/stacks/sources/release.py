@@ -6,12 +6,12 @@ from torchrepro.evidence.records import StackInfo
 from torchrepro.stacks import conda, unlocked
 from torchrepro.stacks.bytecode import Bytecode
 from torchrepro.stacks.catalogue import Release
-from torchrepro.stacks.lean.layers import lean_layer
+from torchrepro.stacks.lean.layers import TorchLayers
 from torchrepro.stacks.locks import torch_lock
+from torchrepro.stacks.members.layout import layout_of
 from torchrepro.stacks.sources.index import IndexSource
 from torchrepro.stacks.sources.protocol import Stack
-from torchrepro.stacks.store import Layer, Site, Store
-from torchrepro.stacks.wheels import SITE_PACKAGES, wheels_layer
+from torchrepro.stacks.store import Store
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,17 @@ class ReleaseSource:
             info = found.info.model_copy(update={"origin": "catalogue"})
             return replace(found, info=info, architectures=release.architectures, cuda=release.cuda)
         python, wheels = conda.python_layer(release.python), torch_lock(release.version)
-        title, lean = f"torch {release.version}", None
+        variants, can_be_lean = None, False
         if release.url:
             layer, torch = unlocked.url_layer(store, release, offline=offline)
         else:
             torch = next(wheel for wheel in wheels if wheel.name == "torch")
-            made_of, bytecode = (store, title, release.python, wheels), Bytecode(python, store)
-            layer = wheels_layer(*made_of, meanwhile=bytecode.of_dependencies)
-            layer = _with_bytecode(layer, bytecode)
-            if lean := lean_layer(*made_of, meanwhile=bytecode.of_dependencies):
-                lean = _with_bytecode(lean, bytecode)
+            layers = TorchLayers(
+                *(store, f"torch {release.version}", release.python, wheels),
+                layout=layout_of(torch),
+                bytecode=Bytecode(python, store),
+            )
+            layer, variants, can_be_lean = layers.full, layers.variants, layers.can_be_lean
         info = StackInfo(
             origin="catalogue",
             torch=torch.version,
@@ -55,14 +56,7 @@ class ReleaseSource:
             cuda=release.cuda,
             pins=tuple(dict.fromkeys(wheel.pin for wheel in (*wheels, torch))),
             period_end=release.period_end,
-            lean_site=lean,
+            variants=variants,
+            can_be_lean=can_be_lean,
             is_on_pypi=not release.url,
         )
-
-
-def _with_bytecode(layer: Layer, bytecode: Bytecode) -> Layer:
-    def build(site: Site) -> None:
-        layer.build(site)
-        bytecode.of_torch(site.target / SITE_PACKAGES, site.on_tick)
-
-    return replace(layer, build=build)

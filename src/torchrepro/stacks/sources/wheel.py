@@ -16,11 +16,10 @@ from torchrepro.errors import UsageError
 from torchrepro.evidence.records import StackInfo
 from torchrepro.stacks import catalogue, conda, unlocked
 from torchrepro.stacks.extras import choose_wheels
-from torchrepro.stacks.lean.layers import lean_layer
+from torchrepro.stacks.lean.layers import TorchLayers
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.sources.protocol import Stack
-from torchrepro.stacks.store import Layer, Store
-from torchrepro.stacks.wheels import wheels_layer
+from torchrepro.stacks.store import Store
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,7 @@ class WheelSource:
         state = self.file.stat() if self.file.is_file() else None
         torch, series = _described(self.file, state and (state.st_size, state.st_mtime_ns))
         wheels = [torch, *dependencies_of(self.file, torch, series, store)]
-        layer = wheels_layer(store, self.file.name, series, wheels, self.file)
-        lean = lean_layer(store, self.file.name, series, wheels, self.file)
-        return wheel_stack(layer, wheels, series, lean)
+        return wheel_stack(TorchLayers(store, self.file.name, series, wheels, self.file))
 
 
 def dependencies_of(
@@ -103,8 +100,9 @@ def _period_end(version: Version) -> datetime.date | None:
     return (day := built_on(version)) and day + catalogue.PERIOD
 
 
-def wheel_stack(layer: Layer, wheels: list[Wheel], series: str, lean: Layer | None = None) -> Stack:
-    """torch is the first of the `wheels`."""
+def wheel_stack(layers: TorchLayers) -> Stack:
+    """torch is the first of their wheels."""
+    wheels, series = layers.wheels, layers.python
     python = conda.python_layer(series)
     info = StackInfo(
         origin="wheel",
@@ -114,7 +112,13 @@ def wheel_stack(layer: Layer, wheels: list[Wheel], series: str, lean: Layer | No
         lock=python.name,
     )
     pins, until = tuple(wheel.pin for wheel in wheels), _period_end(Version(info.torch))
-    return Stack(info, python, (layer,), pins=pins, period_end=until, lean_site=lean)
+    return Stack(
+        *(info, python, (layers.full,)),
+        pins=pins,
+        period_end=until,
+        variants=layers.variants,
+        can_be_lean=layers.can_be_lean,
+    )
 
 
 @lru_cache(maxsize=256)

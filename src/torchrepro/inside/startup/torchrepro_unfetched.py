@@ -1,0 +1,71 @@
+"""Watches for the parts that a stack lacks, where no stub of a library can.
+
+Importing torch._dynamo, as every optimizer does, tries Triton and does without it. That alone is
+let pass.
+"""
+
+import os
+import sys
+from typing import Any, Callable, List
+
+from torchrepro_notes import Watched, append, caller
+
+_IMPORTS = {"importlib.*", "_frozen_importlib", "_frozen_importlib_external", "pkgutil"}
+# Loaded once something is compiled. They go by what the earlier try of Triton found.
+_COMPILERS = ("torch._inductor.compile_fx", "torch._inductor.graph")
+# From torch 2.12, this puts kernels written in Python ahead of some CUDA kernels.
+_OVERRIDES = "torch._native"
+
+_log = os.environ["TORCHREPRO_WANTS"]
+
+
+def start(lacks: List[str], has_packages: bool) -> None:
+    finders: Any = sys.meta_path
+    if "triton" in lacks:
+        finders.insert(0, _TritonFinder(has_packages, "TORCHREPRO_GPU_COUNT" in os.environ))
+    if "cuda" in lacks:
+        finders.insert(0, _OverridesFinder())
+
+
+def _module_of(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__")) if frame else ""
+
+
+class _TritonFinder:
+    """Finds nothing."""
+
+    def __init__(self, has_packages: bool, has_gpus: bool) -> None:
+        self.has_packages, self.has_gpus = has_packages, has_gpus
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name in _COMPILERS or (name == "triton" and self._matters()):
+            append(_log, "wants triton " + name + "\n")
+
+    def find_distributions(self, context: Any = None) -> Any:
+        if getattr(context, "name", None) == "triton" and self._matters():
+            append(_log, "wants triton its version\n")
+        return iter(())
+
+    def _matters(self) -> bool:
+        frame = caller(_IMPORTS)
+        if _module_of(frame).startswith(_OVERRIDES):
+            return self.has_gpus
+        while _module_of(frame).partition(".")[0] == "torch":
+            if frame.f_code.co_name == "<module>":
+                return self.has_packages  # Triton's own LLVM can clash with theirs
+            frame = frame.f_back
+        return True
+
+
+class _OverridesFinder:
+    """Finds nothing. Each override keeps the CUDA kernel that it covers, and there is none."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        library = sys.modules.get("torch.library")
+        if name == _OVERRIDES and hasattr(library, "get_kernel"):
+            Watched(library, "get_kernel", _getting_a_kernel)
+
+
+def _getting_a_kernel(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    is_for_an_override = _module_of(caller(())).startswith(_OVERRIDES) and "CUDA" in args
+    return None if is_for_an_override else function(*args, **keywords)

@@ -1,0 +1,1 @@
+"""Some of the files of torch's wheel, fetched without the others."""

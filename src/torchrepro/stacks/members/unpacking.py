@@ -1,0 +1,150 @@
+"""Unpacking spans of a wheel as they arrive. zipfile can neither stream nor leave holes."""
+
+import struct
+import threading
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from itertools import chain
+from pathlib import Path
+
+from isal import isal_zlib
+
+from torchrepro.errors import UnavailableError
+from torchrepro.stacks.concurrent_steps import Tick
+from torchrepro.stacks.members.layout import MachineCode, Span
+from torchrepro.stacks.members.remote import NoRangesError, checked_chunks_of
+
+_LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field
+_CONNECTIONS = 4
+_TRIES = 3
+_MOST_AT_ONCE = 1 << 20
+
+
+class _Stream:
+    def __init__(self, chunks: Iterator[bytes], position: int, check: Tick) -> None:
+        self._chunks, self.position, self._check = chunks, position, check
+        self._rest = memoryview(b"")
+
+    def take(self, size: int) -> Iterator[memoryview]:
+        self.position += size
+        while size > 0:
+            self._check()
+            if not (rest := self._rest or memoryview(next(self._chunks, b""))):
+                raise UnavailableError("A range of it ended early.")
+            self._rest = rest[size:]
+            yield rest[:size]
+            size -= len(rest)
+
+    def skip(self, size: int) -> None:
+        for _ in self.take(size):
+            pass
+
+
+def contents_of(
+    member: zipfile.ZipInfo, chunks: Iterator[bytes], position: int
+) -> Iterator[bytes | memoryview]:
+    """`chunks` start at `position` of the wheel."""
+    return _contents(member, _Stream(chunks, position, lambda: None))
+
+
+def _contents(member: zipfile.ZipInfo, stream: _Stream) -> Iterator[bytes | memoryview]:
+    stream.skip(member.header_offset - stream.position)
+    stream.skip(sum(_LOCAL_HEADER.unpack(b"".join(stream.take(_LOCAL_HEADER.size)))))
+    packed = stream.take(member.compress_size)
+    if member.compress_type == zipfile.ZIP_STORED:
+        yield from packed
+        return
+    inflating, left = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS), member.file_size
+    try:
+        for piece in chain(packed, [b""]):
+            while data := inflating.decompress(piece, _MOST_AT_ONCE):
+                if (left := left - len(data)) < 0:  # its hash is known only at the end
+                    raise UnavailableError("A range of it unpacks to more than it should.")
+                yield data
+                piece = inflating.unconsumed_tail
+    except isal_zlib.error:  # type: ignore[misc]  # its stub has an instance
+        raise UnavailableError("A range of it cannot be unpacked.") from None
+
+
+def write_file(
+    path: Path, pieces: Iterable[bytes | memoryview], hole: MachineCode | None = None
+) -> None:
+    """The hole reads as zeros, and takes no room."""
+    with path.open("wb") as file:
+        at = 0
+        for piece in pieces:
+            end = at + len(piece)
+            if hole and at < hole.end and hole.start < end:
+                file.write(piece[: max(hole.start - at, 0)])
+                file.seek(min(end, hole.end))
+                file.write(piece[hole.end - at :])
+            else:
+                file.write(piece)
+            at = end
+
+
+def unpack(
+    url: str,
+    spans: Sequence[Span],
+    members: Sequence[zipfile.ZipInfo],
+    holes: Sequence[MachineCode],
+    target: Path,
+    on_tick: Tick,
+) -> None:
+    """`members` come from a directory that has been checked, so their names are safe."""
+    hole_in = {each.member: each for each in holes}
+
+    def unpack_span(span: Span, check: Tick) -> None:
+        within = [each for each in members if span.start <= each.header_offset < span.end]
+        for folder in {each.filename.rpartition("/")[0] for each in within}:
+            (target / folder).mkdir(parents=True, exist_ok=True)
+        with checked_chunks_of(url, span) as chunks:
+            stream = _Stream(chunks, span.start, check)
+            for member in within:
+                path = target / member.filename
+                write_file(path, _contents(member, stream), hole_in.get(member.filename))
+                if member.external_attr >> 16 & 0o111:
+                    path.chmod(0o755)
+
+    def with_retries(span: Span, check: Tick) -> None:
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                return unpack_span(span, check)
+            except UnavailableError as error:
+                if not tries_left or isinstance(error, NoRangesError):
+                    raise
+        return None
+
+    _for_each(sorted(spans, key=lambda each: -each.size), with_retries, on_tick)
+
+
+def _for_each(spans: Sequence[Span], work: Callable[[Span, Tick], None], on_tick: Tick) -> None:
+    """In daemon threads, so that a stalled connection cannot hold up a Ctrl-C."""
+    waiting, stopping = iter(spans), threading.Event()
+
+    def check() -> None:
+        if stopping.is_set():
+            raise InterruptedError
+
+    def take_turns(outcome: Future[None]) -> None:
+        try:
+            for span in waiting:
+                check()
+                work(span, check)
+            outcome.set_result(None)
+        except Exception as error:  # for the thread that waits
+            outcome.set_exception(error)
+
+    running = {Future[None]() for _ in range(_CONNECTIONS)}
+    try:
+        for outcome in running:
+            threading.Thread(target=take_turns, args=[outcome], daemon=True).start()
+        while running:
+            ended, running = wait(running, 0.5, FIRST_EXCEPTION)
+            for outcome in ended:
+                outcome.result()
+            on_tick()
+    finally:
+        stopping.set()
+        wait(running, 1)

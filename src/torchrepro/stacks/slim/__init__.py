@@ -1,0 +1,1 @@
+"""Slim stacks: torch with stubs in place of its own CUDA libraries."""
