@@ -30,7 +30,7 @@ _FALLING_WITH_DISTANCE = 1.5  # a power of the number of series from the bad rel
 _FRAMES = 3
 _ON_EVERY_WAY = ("torch/nn/modules/module.py", "torch/_ops.py", "torch/utils/_contextlib.py")
 _FEWEST_TO_LOOK_INTO = 3  # series; among fewer, a look could hardly spare a probe
-_AT_ONCE = 6
+_AT_ONCE = 4
 
 
 class ReleaseHints:

@@ -20,16 +20,14 @@ _DESCRIBED_IN = {
     "torch": ("torch._torch_docs",),
     "torch.Tensor": ("torch", "torch._C", "torch._tensor", "torch.tensor", "torch._tensor_docs"),
 }
-_AT_ONCE = 8
+_AT_ONCE = 4
 
 
 def names_in(torch: Wheel, names: Iterable[str]) -> list[str]:
     """Those that it seems to have: each is a module, or a word in the files of its module."""
     files = python_files(torch)
     homes = {name: _home_of(name, files) for name in names}
-    modules = [*{module for module, member in homes.values() if member}]
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        words = dict(zip(modules, pool.map(partial(_words_of, torch), modules), strict=True))
+    words = {each: _words_of(torch, each) for each in {e for e, member in homes.values() if member}}
     return sorted(
         name for name, (home, member) in homes.items() if not member or member in words[home]
     )

@@ -1,6 +1,7 @@
 """Probes cannot write the store, so each would compile torch anew: it is compiled once, here."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,40 +15,46 @@ from torchrepro.stacks.concurrent_steps import Tick, side_by_side
 from torchrepro.stacks.store import Layer, Store
 
 _SECONDS = 600  # in a container, which may emulate the processor
-_DEPENDENCIES = ("numpy", "sympy", "triton")
-_SELDOM_IMPORTED = (  # over a third of the source
-    "_inductor",
-    "ao/pruning",
-    "distributed/_tools",
-    "distributed/pipelining",
-    "sparse/_triton_ops_meta.py",
-    "testing/_internal",
-    "utils/benchmark",
-    "utils/tensorboard",
+# `import torch` loads little of these, which hold two thirds of the source.
+_LEFT_FOR_LATER = (
+    *("_dynamo", "_export", "_functorch", "_inductor", "_numpy", "_vendor", "ao/ns", "ao/pruning"),
+    *("ao/quantization/pt2e", "distributed", "onnx", "sparse", "testing", "utils/benchmark"),
+    *("utils/hipify", "utils/tensorboard"),
 )
+_SELDOM_IMPORTED = ("sparse/_triton_ops_meta.py", "testing/_internal", "utils/benchmark")
 
 
 @dataclass(frozen=True)
 class Bytecode:
+    """A search runs most releases once, so a new layer gets only what `import torch` needs."""
+
     python: Layer
     store: Store
 
     def of_dependencies(self, site: Path, on_tick: Tick) -> None:
-        """By importing them, since torch uses few of their files.
+        self._by_importing(("numpy", "triton"), site, on_tick)
 
-        Only for locked wheels, since this runs their code outside a container.
-        """
-        present = (name for name in _DEPENDENCIES if (site / name).is_dir())
+    def of_torch(self, site: Path, on_tick: Tick) -> None:
+        self._of_torch_but(_LEFT_FOR_LATER, site, on_tick)
+
+    def of_the_rest(self, site: Path, on_tick: Tick) -> None:
+        of_torch = partial(self._of_torch_but, _SELDOM_IMPORTED, site)
+        side_by_side(of_torch, partial(self._by_importing, ("sympy",), site), on_tick)
+
+    def _by_importing(self, packages: Sequence[str], site: Path, on_tick: Tick) -> None:
+        """torch uses few of their files. Only for locked wheels, as it runs them uncontained."""
         # One that was linked from another layer came with its bytecode.
-        new = [name for name in present if not (site / name / "__pycache__").exists()]
+        new = [
+            e for e in packages if (site / e).is_dir() and not (site / e / "__pycache__").exists()
+        ]
         code = f"import sys; del sys.path[0]; import {', '.join([*new, 'typing_extensions'])}"
         self._run(["-c", code], site, on_tick)
 
-    def of_torch(self, site: Path, on_tick: Tick) -> None:
+    def _of_torch_but(self, left_out: Sequence[str], site: Path, on_tick: Tick) -> None:
         """In two halves at once, which is quicker than importing it."""
-        seldom = tuple(f"{site}/torch/{name}" for name in _SELDOM_IMPORTED)
+        prefixes = tuple(f"{site}/torch/{name}" for name in left_out)
         sources = map(str, (site / "torch").rglob("*.py"))
-        files = [each for each in sources if not each.startswith(seldom)]
+        files = [each for each in sources if not each.startswith(prefixes)]
         with self.store.scratch() as scratch:
             halves = []
             for start in (0, 1):

@@ -31,12 +31,14 @@ class IndexFile:
 
 
 @contextmanager
-def fetch(url: str, headers: dict[str, str] | None = None) -> Iterator["requests.Response"]:
+def fetch(
+    url: str, headers: dict[str, str] | None = None, session: "requests.Session | None" = None
+) -> Iterator["requests.Response"]:
     """A streamed GET. Any network failure, in the body too, becomes an UnavailableError."""
     import requests
 
     try:
-        with requests.get(
+        with (session.get if session else requests.get)(
             url,
             headers=headers,
             stream=True,

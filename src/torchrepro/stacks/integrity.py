@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import hashlib
 import json
 import os
 import re
@@ -14,11 +15,14 @@ from torchrepro.files import file_sizes, sha256_of, write_atomically
 
 DESCRIPTION = "layer.json"
 _SIZES, _HASHES, _CHECKED = "files.json", "hashes.json", "checked"
+_BLOCK, _OF_BLOCKS = 1 << 20, "blocks:"
 _CLOCK_TICK = 10_000_000  # nanoseconds by which the dates of files may lag
 # Headers, manuals and terminal tables are most of the files, and no probe reads them.
 # Python's own library gets its bytecode later.
 _UNLISTED = re.compile(r"^share/|\.h$|^lib/python.*\.pyc$")
-_MAY_APPEAR = re.compile(rf"\.?({DESCRIPTION}|{_SIZES}|{_HASHES}|{_CHECKED})(\.\w+)?|.*\.pyc")
+_MAY_APPEAR = re.compile(
+    rf"\.?({DESCRIPTION}|{_SIZES}|{_HASHES}|{_CHECKED})(\.\w+)?|.*\.pyc(\.\d+)?"
+)
 
 
 def seal(folder: Path, sizes: Mapping[str, int]) -> None:
@@ -26,6 +30,16 @@ def seal(folder: Path, sizes: Mapping[str, int]) -> None:
     listed = {name: size for name, size in sizes.items() if not _UNLISTED.search(name)}
     (folder / _SIZES).write_text(json.dumps(listed), encoding="utf-8")
     _record_hashes(folder, listed)
+
+
+def seal_new_bytecode(folder: Path) -> None:
+    sizes, hashes = (json.loads((folder / each).read_bytes()) for each in (_SIZES, _HASHES))
+    new = {
+        n: size for n, size in file_sizes(folder).items() if n.endswith(".pyc") and n not in sizes
+    }
+    # The hashes go first, for a check that runs meanwhile.
+    write_atomically(folder / _HASHES, json.dumps(hashes | {n: _hash(folder / n) for n in new}))
+    write_atomically(folder / _SIZES, json.dumps(sizes | new))
 
 
 def trust_as_it_is(folder: Path) -> None:
@@ -66,7 +80,7 @@ def _first_with_other_bytes(
     if not (folder / _HASHES).exists():
         _record_hashes(folder, sizes)
     hashes = json.loads((folder / _HASHES).read_bytes())
-    other = next((name for name in names if _hash(folder / name) != hashes[name]), None)
+    other = next((name for name in names if not _has_hash(folder / name, hashes[name])), None)
     if other is None:
         with suppress(OSError):  # the store may be read-only
             (folder / _CHECKED).touch()
@@ -111,9 +125,30 @@ def _record_hashes(folder: Path, sizes: Mapping[str, int]) -> None:
                 if is_sound and re.fullmatch(r"sha256=[\w-]{43}", hashed):
                     sha256 = base64.urlsafe_b64decode(f"{hashed[7:]}=").hex()
                     recorded[name] = sha256 if recorded.get(name, sha256) == sha256 else ""
-    hashes = {name: recorded.get(name) or _hash(folder / name) for name in sizes}
+    hashes = {name: recorded.get(name) or _new_hash(folder / name) for name in sizes}
     write_atomically(folder / _HASHES, json.dumps(hashes))
 
 
 def _hash(path: Path) -> str:
     return str(path.readlink()) if path.is_symlink() else sha256_of(path)
+
+
+def _new_hash(path: Path) -> str:
+    state = path.lstat()
+    has_a_hole = state.st_size - state.st_blocks * 512 > _BLOCK
+    return _hash_of_blocks(path) if has_a_hole else _hash(path)
+
+
+def _has_hash(path: Path, known: str) -> bool:
+    return known == (_hash_of_blocks if known.startswith(_OF_BLOCKS) else _hash)(path)
+
+
+def _hash_of_blocks(path: Path) -> str:
+    """Blocks of zeros are passed over, so a hole is not read, and a copy may fill it in."""
+    hashed, zeros = hashlib.sha256(), bytes(_BLOCK)
+    with path.open("rb", buffering=0) as file, suppress(OSError):  # once no data is left
+        while True:
+            at = file.seek(file.seek(file.tell(), os.SEEK_DATA) // _BLOCK * _BLOCK)
+            if (block := file.read(_BLOCK)) != zeros[: len(block)]:
+                hashed.update(b"%d:" % at + block)
+    return _OF_BLOCKS + hashed.hexdigest()

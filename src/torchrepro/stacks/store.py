@@ -21,7 +21,13 @@ from torchrepro.errors import UnavailableError
 from torchrepro.files import clear_abandoned, file_sizes, locked, scratch_folder, write_atomically
 from torchrepro.progress import Progress
 from torchrepro.stacks.allowance import Allowance
-from torchrepro.stacks.integrity import DESCRIPTION, first_change, seal, trust_as_it_is
+from torchrepro.stacks.integrity import (
+    DESCRIPTION,
+    first_change,
+    seal,
+    seal_new_bytecode,
+    trust_as_it_is,
+)
 from torchrepro.units import format_size, parse_size
 
 Kept = TypeVar("Kept")
@@ -46,6 +52,8 @@ class Layer:
     title: str
     parts: Mapping[str, int]  # bytes by sha256; layers share equal parts through hard links
     build: Callable[[Site], None]
+    # Adds bytecode to its folder. That is worth the time only once it is used a second time.
+    finish: Callable[[Path, Callable[[], None]], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -163,11 +171,15 @@ class Store:
         """The layer's folder, installed if need be. `on_tick` may raise to stop an install."""
         path = self._layers / layer.name
         with self.hold(layer.name):
+            was_built = self.has_built(layer)
             is_trusted = layer.name in (self._checked or ()) and (path / DESCRIPTION).exists()
             if not is_trusted and first_change(path):
                 with locked(self.root / "locks" / f"{layer.name}.install"):
                     if change := first_change(path):
                         self._install(layer, path, change, on_tick)
+            if was_built and layer.finish:
+                with suppress(OSError):  # the store may be read-only
+                    self._finish(layer, path, on_tick)
             if self._checked is not None:
                 self._checked.add(layer.name)
             with suppress(OSError):
@@ -251,6 +263,14 @@ class Store:
                 ) from None
         trust_as_it_is(path)
         self._make_room({})  # another process may have installed meanwhile
+
+    def _finish(self, layer: Layer, path: Path, on_tick: Callable[[], None]) -> None:
+        with locked(self.root / "locks" / f"{layer.name}.finish"):
+            described = json.loads((path / DESCRIPTION).read_bytes())
+            if layer.finish and not described.get("finished"):
+                layer.finish(path, on_tick)
+                seal_new_bytecode(path)
+                write_atomically(path / DESCRIPTION, json.dumps(described | {"finished": True}))
 
     def _make_room(self, adding: Mapping[str, int]) -> None:
         for evicted in self.prune(self.limit, adding):

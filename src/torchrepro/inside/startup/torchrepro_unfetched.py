@@ -6,13 +6,14 @@ let pass.
 
 import os
 import sys
-from typing import Any, Callable, List
+from importlib.machinery import ModuleSpec
+from typing import Any, Callable, List, Optional
 
 from torchrepro_notes import Watched, append, caller
 
 _IMPORTS = {"importlib.*", "_frozen_importlib", "_frozen_importlib_external", "pkgutil"}
 # Loaded once something is compiled. They go by what the earlier try of Triton found.
-_COMPILERS = ("torch._inductor.compile_fx", "torch._inductor.graph")
+_COMPILERS = ("torch._inductor.compile_fx", "torch._inductor.graph", "torch.sparse._triton_ops")
 # From torch 2.12, this puts kernels written in Python ahead of some CUDA kernels.
 _OVERRIDES = "torch._native"
 
@@ -32,14 +33,15 @@ def _module_of(frame: Any) -> str:
 
 
 class _TritonFinder:
-    """Finds nothing."""
-
     def __init__(self, has_packages: bool, has_gpus: bool) -> None:
         self.has_packages, self.has_gpus = has_packages, has_gpus
 
-    def find_spec(self, name: str, *_: Any) -> None:
+    def find_spec(self, name: str, *_: Any) -> Optional[ModuleSpec]:
+        if name == "triton" and caller(_IMPORTS).f_code.co_name == "_register_triton_kernels":
+            return ModuleSpec(name, None)  # CUDA's start only looks, and those kernels will ask
         if name in _COMPILERS or (name == "triton" and self._matters()):
             append(_log, "wants triton " + name + "\n")
+        return None
 
     def find_distributions(self, context: Any = None) -> Any:
         if getattr(context, "name", None) == "triton" and self._matters():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torchrepro.files import digest, sha256_of
 from torchrepro.stacks.bytecode import Bytecode
+from torchrepro.stacks.concurrent_steps import Tick
 from torchrepro.stacks.lean.families import family_of_wheel
 from torchrepro.stacks.lean.stubs import write_stubs
 from torchrepro.stacks.locks import Wheel
@@ -100,9 +101,14 @@ class TorchLayers:
         )
 
     def _with_bytecode(self, layer: Layer) -> Layer:
+        if (bytecode := self.bytecode) is None:
+            return layer
+
         def build(site: Site) -> None:
             layer.build(site)
-            if self.bytecode:
-                self.bytecode.of_torch(site.target / SITE_PACKAGES, site.on_tick)
+            bytecode.of_torch(site.target / SITE_PACKAGES, site.on_tick)
 
-        return replace(layer, build=build)
+        def finish(folder: Path, on_tick: Tick) -> None:
+            bytecode.of_the_rest(folder / SITE_PACKAGES, on_tick)
+
+        return replace(layer, build=build, finish=finish)

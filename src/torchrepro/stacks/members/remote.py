@@ -1,5 +1,6 @@
 """Reading ranges of a locked wheel from the user's index."""
 
+import atexit
 import io
 import zipfile
 from collections.abc import Iterator
@@ -7,12 +8,16 @@ from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 from torchrepro.errors import UnavailableError
 from torchrepro.stacks.index import IndexFile, fetch, list_files, with_password
 from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.members.layout import Span
 from torchrepro.stacks.network import index_url, may_ask_the_index_for
+
+if TYPE_CHECKING:
+    import requests
 
 _CHUNK = 1 << 18
 
@@ -24,6 +29,15 @@ class NoRangesError(UnavailableError):
 @cache
 def _torch_files(index: str) -> dict[str, IndexFile]:
     return {file.filename: file for file in list_files("torch", index)}
+
+
+@cache
+def _session() -> "requests.Session":
+    """Its connections are kept, since a search asks for dozens of small ranges."""
+    import requests
+
+    atexit.register((session := requests.Session()).close)
+    return session
 
 
 def address_of(torch: Wheel) -> str:
@@ -39,7 +53,7 @@ def address_of(torch: Wheel) -> str:
 @contextmanager
 def chunks_of(url: str, start: int, end: int) -> Iterator[Iterator[bytes]]:
     asked = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-    with fetch(url, asked) as response:
+    with fetch(url, asked, _session()) as response:
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             raise NoRangesError("The index serves no ranges.")
         yield response.iter_content(_CHUNK)

@@ -5,6 +5,7 @@ They are not checked against a hash, so they may guide a search and are never ru
 
 import zipfile
 from functools import lru_cache
+from itertools import islice
 
 from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.locks import Wheel, torch_lock
@@ -13,6 +14,7 @@ from torchrepro.stacks.members.remote import NoRangesError, address_of, chunks_o
 from torchrepro.stacks.members.unpacking import contents_of
 
 _LONGEST_HEADER = 1024
+_MOST_CHUNKS = 16  # more than any of these files fills
 
 
 def torch_wheel(release: Release) -> Wheel:
@@ -34,4 +36,5 @@ def text_of(torch: Wheel, path: str) -> str:
         return ""
     start = member.header_offset
     with chunks_of(address_of(torch), start, start + _LONGEST_HEADER + member.compress_size) as got:
-        return b"".join(contents_of(member, got, start)).decode(errors="replace")
+        packed = b"".join(islice(got, _MOST_CHUNKS))
+    return b"".join(contents_of(member, iter([packed]), start)).decode(errors="replace")

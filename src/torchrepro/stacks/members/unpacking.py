@@ -16,7 +16,7 @@ from torchrepro.stacks.members.layout import MachineCode, Span
 from torchrepro.stacks.members.remote import NoRangesError, checked_chunks_of
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field
-_CONNECTIONS = 4
+_CONNECTIONS = 3
 _TRIES = 3
 _MOST_AT_ONCE = 1 << 20
 
