@@ -22,15 +22,23 @@ from torchrepro.cli.terminal import TerminalProgress
 from torchrepro.files import write_atomically
 from torchrepro.resources import LOCKS
 from torchrepro.stacks import conda, unlocked
-from torchrepro.stacks.catalogue import Release, find_release, releases_between
+from torchrepro.stacks.catalogue import Release, find_release, locked_for_controls, releases_between
 from torchrepro.stacks.lean.layers import TorchLayers
-from torchrepro.stacks.locks import torch_lock
-from torchrepro.stacks.members.layout import Layout, MachineCode, Span, is_for_cuda
+from torchrepro.stacks.locks import Wheel, torch_lock
+from torchrepro.stacks.members.layout import (
+    Layout,
+    MachineCode,
+    Span,
+    is_for_cuda,
+    layout_of,
+    lock_name,
+)
 from torchrepro.stacks.members.remote import address_of
 from torchrepro.stacks.slim.stubs import MAIN_LIBRARY
 from torchrepro.stacks.store import Store
 from torchrepro.stacks.wheels import SITE_PACKAGES
 
+Build = tuple[Release, str | None]  # and a Python other than its own
 _LARGE = 30_000_000  # packed bytes; such a member has a connection to itself
 
 
@@ -73,9 +81,14 @@ def hooks_of(python: Path, site: Path) -> tuple[int | str, ...]:
     return tuple(int(each) if each.isdigit() else each for each in printed)
 
 
-def layout_for(release: Release, store: Store) -> Layout:
-    torch, *others = sorted(torch_lock(release.version), key=lambda each: each.name != "torch")
-    with store.scratch() as scratch, store.use(conda.python_layer(release.python)) as prefix:
+def wheels_of(build: Build) -> list[Wheel]:
+    """torch first."""
+    return sorted(torch_lock(build[0].version, build[1]), key=lambda each: each.name != "torch")
+
+
+def layout_for(build: Build, store: Store) -> Layout:
+    (torch, *others), python = wheels_of(build), build[1] or build[0].python
+    with store.scratch() as scratch, store.use(conda.python_layer(python)) as prefix:
         file = scratch / f"torch-{torch.version}-{torch.build}.whl"
         if unlocked.download(store, address_of(torch), file) != torch.sha256:
             raise SystemExit(f"{file.name} does not match its locked hash.")
@@ -85,7 +98,7 @@ def layout_for(release: Release, store: Store) -> Layout:
         if not any(MAIN_LIBRARY.fullmatch(Path(each).name) for each in for_cuda):  # 1.2 to 1.4
             return Layout(wheel=torch.sha256, directory=directory, spans=tuple(spans))
         apart = Store(scratch / "store", store.limit, store.progress)
-        layers = TorchLayers(apart, file.name, release.python, [torch, *others], file)
+        layers = TorchLayers(apart, file.name, python, [torch, *others], file)
         with apart.use(layers.without(layers.variants.optional)) as folder:
             site = folder / SITE_PACKAGES
             return Layout(
@@ -105,14 +118,11 @@ def as_toml(value: object) -> str:
     return json.dumps(value)
 
 
-def lock(release: Release, store: Store) -> None:
-    entries = layout_for(release, store).model_dump(mode="json", exclude_defaults=True)
+def lock(build: Build, store: Store) -> None:
+    entries = layout_for(build, store).model_dump(mode="json", exclude_defaults=True)
     body = "".join(f"{key} = {as_toml(value)}\n" for key, value in entries.items())
-    write_atomically(lock_file(release), f"# Written by scripts/lock_members.py.\n{body}")
-
-
-def lock_file(release: Release) -> Path:
-    return LOCKS / f"members-{release.version}.toml"
+    text = f"# Written by scripts/lock_members.py.\n{body}"
+    write_atomically(LOCKS / f"{lock_name(wheels_of(build)[0])}.toml", text)
 
 
 def main() -> None:
@@ -120,8 +130,10 @@ def main() -> None:
     parser.add_argument("versions", nargs="*", help="lock these, even if they have a lock")
     named = [*map(find_release, parser.parse_args().versions)]
     store = Store.from_environment(TerminalProgress())
-    for release in named or [e for e in releases_between(None, None) if not lock_file(e).exists()]:
-        lock(release, store)
+    usual = [(release, None) for release in releases_between(None, None)]
+    for build in (*usual, *locked_for_controls()):
+        if build[0] in named if named else not layout_of(wheels_of(build)[0]):
+            lock(build, store)
 
 
 if __name__ == "__main__":

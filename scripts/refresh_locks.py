@@ -4,6 +4,7 @@
 
 Existing locks are kept unless --relock is given, since a changed lock starts evidence anew.
 Each new release is downloaded once, to read its CUDA version and GPU architectures.
+Run lock_members.py afterwards.
 """
 
 import argparse
@@ -99,20 +100,24 @@ def lock_conda(name: str, wanted: Sequence[str]) -> None:
     write_lock(name, "packages", packages)
 
 
-def lock_torch(release: Release, store: Store) -> None:
+def lock_torch(release: Release, store: Store, other_python: str | None = None) -> None:
     # The metadata of a wheel outside PyPI cannot be resolved here; 0.3 needs pyyaml.
     # Several releases import setuptools without declaring it.
     wanted = ["numpy", "setuptools", "pyyaml" if release.url else f"torch=={release.version}"]
     with store.scratch() as scratch:
         wheels = uv.find_resolution(
-            wanted, release.python, scratch, until=release.period_end, any_date=LATE_WHEELS
+            wanted,
+            other_python or release.python,
+            scratch,
+            until=release.period_end,
+            any_date=LATE_WHEELS,
         ).wheels
     entries = []
     for wheel in wheels:
         ending = f"-{wheel.version}-{wheel.build}.whl"
         url = next(file.url for file in list_files(wheel.name) if file.filename.endswith(ending))
         entries.append(wheel.model_dump() | {"size": unpacked_size(url)})
-    write_lock(f"torch-{release.version}", "wheels", entries)
+    write_lock(locks.torch_lock_name(release.version, other_python), "wheels", entries)
 
 
 def measured(release: Release, store: Store) -> Release:
@@ -144,6 +149,10 @@ def main() -> None:
             with progress.task(f"Locking torch {version}"):
                 lock_torch(releases[version], store)
     write_catalogue(releases)
+    catalogue.releases.cache_clear()
+    for release, python in catalogue.locked_for_controls():
+        if not (LOCKS / f"{locks.torch_lock_name(release.version, python)}.toml").exists():
+            lock_torch(release, store, python)
     for version in chosen:
         if not releases[version].cuda:
             releases[version] = measured(releases[version], store)

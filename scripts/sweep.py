@@ -103,7 +103,7 @@ def _slim_stacks(results: dict[str, Any]) -> str:
     differing = [f"{code(name)} on {v}" for v, run in results.items() for name in run["differ"]]
     agree, again = (sum(run[key] for run in results.values()) for key in ("agree", "run again"))
     return (
-        f"{_SLIM_STACKS}\nOn {len(results)} releases, {agree} cells agree, and {again} would be "
+        f"{_SLIM_STACKS}\nOn {len(results)} stacks, {agree} cells agree, and {again} would be "
         f"run again with the part that they lack. "
         + (f"These differ: {', '.join(differing)}.\n" if differing else "No other cell differs.\n")
     )

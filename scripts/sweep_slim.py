@@ -24,7 +24,7 @@ from torchrepro.probing.request import Request
 from torchrepro.reproducers.kinds import load_reproducer
 from torchrepro.reproducers.reproducer import Invocation
 from torchrepro.runners.choice import docker_runner
-from torchrepro.stacks.catalogue import Release, find_release, releases_between
+from torchrepro.stacks.catalogue import find_release, locked_for_controls, releases_between
 from torchrepro.stacks.parts import NO_PARTS, Parts
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.stack import resolve
@@ -34,8 +34,8 @@ SCRIPT = Path(__file__).parent / "conformance/without_cuda.py"
 _FIRST_NEAR_CUDA = "x.cuda()"
 
 
-def cells_on(prober: Prober, release: Release, lacks: Parts) -> dict[str, str]:
-    store, spec = prober.store, StackSpec(release)
+def cells_on(prober: Prober, spec: StackSpec, lacks: Parts) -> dict[str, str]:
+    store = prober.store
     stack = resolve(spec, store)
     assert stack.variants
     stack = replace(stack, sites=(stack.variants.without(lacks),), lacks=lacks)
@@ -49,8 +49,8 @@ def cells_on(prober: Prober, release: Release, lacks: Parts) -> dict[str, str]:
     return {"the script": f"{ending(record.observation)} {record.observation.output[-500:]}"}
 
 
-def compare(prober: Prober, release: Release, optional: Parts) -> dict[str, Any]:
-    slim, lean = (cells_on(prober, release, lacks) for lacks in (optional, NO_PARTS))
+def compare(prober: Prober, spec: StackSpec, optional: Parts) -> dict[str, Any]:
+    slim, lean = (cells_on(prober, spec, lacks) for lacks in (optional, NO_PARTS))
     cells = {**lean, **slim}
     differing = [code for code in cells if slim.get(code) != lean.get(code)]
 
@@ -64,9 +64,9 @@ def compare(prober: Prober, release: Release, optional: Parts) -> dict[str, Any]
     silent = ["the script"] if "the script" in cells else silent
     for code in silent:
         said = (f"{each.get(code)!s:.600}" for each in (slim, lean))
-        prober.progress.note(f"{release.version}, {code}: " + "\n  and not ".join(said))
-    for code in (each for each in takewhile(_FIRST_NEAR_CUDA.__ne__, cells) if each in differing):
-        prober.progress.note(f"{release.version}, {code} is on the CPU, and gave {slim.get(code)}")
+        prober.progress.note(f"{spec.title}, {code}: " + "\n  and not ".join(said))
+    for code in (each for each in takewhile(_FIRST_NEAR_CUDA.__ne__, slim) if each in differing):
+        prober.progress.note(f"{spec.title}, {code} is on the CPU, and gave {slim.get(code)}")
     return {
         "agree": len(cells) - len(differing),
         "run again": len(differing) - len(silent),
@@ -80,12 +80,15 @@ def main() -> None:
     named = [*map(find_release, parser.parse_args().versions)]
     store = Store.from_environment(TerminalProgress())
     prober, failed = Prober(store, docker_runner(store)), False
-    for release in named or releases_between(None, None):
-        variants = resolve(StackSpec(release), store).variants
+    specs = [*map(StackSpec, releases_between(None, None))]
+    specs += [StackSpec(release, python=python) for release, python in locked_for_controls()]
+    for spec in (each for each in specs if not named or each.torch in named):
+        variants = resolve(spec, store).variants
         if variants and "cuda" in variants.optional:
-            outcome = compare(prober, release, variants.optional)
-            store.progress.note(f"{release.version}: {outcome}")
-            keep(release.version, outcome)
+            outcome = compare(prober, spec, variants.optional)
+            name = f"{spec.title}+py{spec.python}" if spec.python else spec.title
+            store.progress.note(f"{name}: {outcome}")
+            keep(name, outcome)
             failed |= bool(outcome["differ"])
     raise SystemExit(failed)
 

@@ -35,16 +35,17 @@ def symbol_at(address: int) -> str:
 
 
 def answer(function: int, hooks: int, kind: Any) -> str:
-    """In a fork, since some questions throw where there is no card."""
+    """In a fork, since some questions throw or warn where there is no card."""
     reading, writing = os.pipe()
     if os.fork() == 0:
-        os.close(2)
+        os.dup2(writing, 2)
         number = ctypes.CFUNCTYPE(kind, ctypes.c_size_t)(function)(hooks)
-        os.write(writing, str(number).encode() if number >= 0 else b"")
+        os.write(writing, str(number).encode())
         os._exit(0)
     os.close(writing)
     with open(reading) as pipe:
-        return pipe.read()
+        said = pipe.read()
+    return said if said.isdigit() else ""
 
 
 folder = os.path.join(os.path.dirname(torch.__file__), "lib")

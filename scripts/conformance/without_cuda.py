@@ -134,7 +134,8 @@ def main() -> None:
                 code = "{}.{}()".format(module, name)
                 cells[code] = in_a_fork(code, names)
     for operator in getattr(names["torch"]._C, "_dispatch_get_all_op_names", list)():
-        cells["torch.ops." + operator.replace("::", ".")] = ""
+        # The overrides of CUDA kernels are numbered, and Triton's are among them.
+        cells["torch.ops." + re.sub(r"_native_\d+$", "", operator).replace("::", ".")] = ""
     with open("cells.json", "w") as file:
         json.dump(cells, file)
 

@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from torchrepro.errors import UnavailableError
+from torchrepro.evidence import tracebacks
 from torchrepro.evidence.records import Observation, Record
+from torchrepro.evidence.tracebacks import Frame
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.request import Request
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.compiling import COMPILER
-from torchrepro.stacks.parts import TITLES, Part, Parts
+from torchrepro.stacks.overlays import ChangedFiles
+from torchrepro.stacks.parts import NO_PARTS, TITLES, Part, Parts
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.stack import resolve, with_only
 from torchrepro.stacks.store import Store
+from torchrepro.text import listed
 
 # What no stub can notice: looking into the dispatcher, the files or the process, and C++ tables
 # that the CUDA libraries add to as they load.
@@ -32,7 +37,6 @@ _IN_RESULTS: dict[Part, str] = {
     "triton": r"[tT]riton",
 }
 _TORCH_COMPILES = re.compile(r"\.compile|dynamo|[iI]nductor|flex_attention")
-_WHILE_IMPORTING = re.compile(r'/torch/[\w/]+\.py", line \d+, in <module>')
 _SAID = {
     "output",
     "exception",
@@ -66,11 +70,11 @@ def on_the_least_stack(probe: Probe, store: Store, run_on: Callable[[Stack], Rec
     while True:
         stack = with_only(needed, whole, store)
         record = run_on(stack)
-        if not (missed := _missed(record.observation, stack.lacks)):
+        if not (missed := _missed(record.observation, stack)):
             seen = record.observation.model_copy(update={"unfetched": tuple(sorted(stack.lacks))})
             return record.model_copy(update={"observation": seen})
-        store.wanted_parts |= missed
-        names = " and ".join(TITLES[part] for part in sorted(missed))
+        needed |= missed
+        names = listed([TITLES[part] for part in sorted(missed)])
         store.say_once(f"{script.title} came near {names}, so it is run again with more fetched.")
 
 
@@ -92,13 +96,26 @@ def _needed(script: Reproducer, *, needs_cuda: bool) -> Parts:
     return frozenset(needed)
 
 
-def _missed(seen: Observation, lacks: Parts) -> Parts:
+def _missed(seen: Observation, stack: Stack) -> Parts:
+    lacks = stack.lacks
     asked = {event.detail.partition(" ")[0] for event in seen.events if event.kind == "wants"}
     if not lacks or lacks & asked:  # it was cut short, so the rest says nothing
         return lacks & asked
+    if named := lacks & parts_missed_in(seen.model_dump_json(include=_SAID)):
+        return named
+    # An import of torch that fails need not say what it missed. One with changed files often fails.
+    is_changed = any(isinstance(each.lay_out, ChangedFiles) for each in stack.overlays)
+    return lacks if _failed_to_import_torch(seen) and not is_changed else NO_PARTS
+
+
+def _failed_to_import_torch(seen: Observation) -> bool:
     errors = [seen.exception, *(each.exception for each in seen.children)]
     errors += [each.error for each in seen.tests]
     stacks = [each.traceback for each in errors if each] + [seen.crash.python if seen.crash else ""]
-    named = lacks & parts_missed_in(seen.model_dump_json(include=_SAID))
-    # An import of torch that fails need not say what it missed.
-    return named or (lacks if any(map(_WHILE_IMPORTING.search, stacks)) else named)
+    frames = [Frame("", 0, ""), *(frame for each in stacks for frame in tracebacks.frames(each))]
+    return any(
+        frame.function == "<module>"
+        and (frame.library_file or "").startswith("torch/")
+        and caller.function != "_run_code"  # as torch's launcher is run
+        for caller, frame in pairwise(frames)
+    )

@@ -31,6 +31,10 @@ class Bytecode:
     python: Layer
     store: Store
 
+    def get_ready(self, on_tick: Tick) -> None:
+        with self.store.use(self.python, on_tick):
+            pass
+
     def of_dependencies(self, site: Path, on_tick: Tick) -> None:
         self._by_importing(("numpy", "triton"), site, on_tick)
 

@@ -2,6 +2,7 @@
 
 import datetime
 from functools import cache
+from itertools import pairwise
 
 from packaging.version import InvalidVersion, Version
 
@@ -31,6 +32,12 @@ class Release(Pinned):
 def releases() -> tuple[Release, ...]:
     """Oldest first."""
     return tuple(Release(**entry) for entry in read_lock("catalogue")["releases"])
+
+
+def locked_for_controls() -> list[tuple[Release, str]]:
+    """The last release on PyPI before each change of Python is locked for the next Python too."""
+    on_pypi = pairwise(release for release in releases() if not release.url)
+    return [(older, newer.python) for older, newer in on_pypi if older.python != newer.python]
 
 
 def parse_version(text: str) -> Version:

@@ -51,8 +51,12 @@ def read_lock(name: str) -> dict[str, Any]:
     return tomllib.loads((LOCKS / f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def torch_lock(version: str) -> list[Wheel]:
-    return [Wheel(**entry) for entry in read_lock(f"torch-{version}")["wheels"]]
+def torch_lock_name(version: str, other_python: str | None = None) -> str:
+    return f"torch-{version}-python-{other_python}" if other_python else f"torch-{version}"
+
+
+def torch_lock(version: str, other_python: str | None = None) -> list[Wheel]:
+    return [Wheel(**entry) for entry in read_lock(torch_lock_name(version, other_python))["wheels"]]
 
 
 @cache

@@ -15,7 +15,7 @@ from torchrepro.stacks.catalogue import Release
 from torchrepro.stacks.extras import requirement_name
 from torchrepro.stacks.lean.needs import is_left_out, needs_of_packages
 from torchrepro.stacks.locks import Apex
-from torchrepro.stacks.parts import NO_PARTS, TITLES, Parts, part_of_wheel
+from torchrepro.stacks.parts import NO_PARTS, Parts, part_of_wheel
 from torchrepro.stacks.sources.protocol import Stack
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.stacks.store import Layer, Store
@@ -90,14 +90,13 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
 
 
 def with_only(needed: Parts, stack: Stack, store: Store) -> Stack:
-    """Without the other optional parts, unless they are stored or an earlier run has missed them.
+    """Without the other optional parts, unless they are stored.
 
     It keeps its key, since a run that misses a part is repeated with it.
     """
     if not stack.variants:
         return stack
-    wanted = frozenset(part for part in TITLES if part in store.wanted_parts)
-    lacks = stack.variants.to_leave_out(needed | wanted, store)
+    lacks = stack.variants.to_leave_out(needed, store)
     return replace(stack, sites=(*stack.sites[:-1], stack.variants.without(lacks)), lacks=lacks)
 
 

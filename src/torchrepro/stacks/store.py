@@ -86,7 +86,6 @@ class Store:
         self.progress = progress
         self.allowance = Allowance()  # a store is opened for one case of one command
         self.missing_models: set[str] = set()  # that were inferred, and are not asked for again
-        self.wanted_parts: set[str] = set()  # that a run has missed, so later stacks come with them
         self._said: set[str] = set()
         self._layers = self.root / "layers"
         self._checked: set[str] | None = None  # layers, within `checking_once`

@@ -17,6 +17,7 @@ from torchrepro.stacks.store import Store
 
 ALL, NO_COMPILERS = "cuda nvrtc triton", "nvrtc triton"
 IN_AN_IMPORT = '  File "site-packages/torch/distributed/x.py", line 3, in <module>\n'
+IN_THE_LAUNCHER = '  File "<frozen runpy>", line 88, in _run_code\n' + IN_AN_IMPORT
 NO_KERNEL = (
     "NotImplementedError: Could not run 'aten::x' with arguments from the 'SparseCPU' backend"
 )
@@ -76,13 +77,12 @@ def test_what_is_known_beforehand_needs_no_second_run(lacking, asked, lacks):
         ({"output": "a.so: undefined symbol: _ZN2at4cuda"}, NO_COMPILERS),
         ({"output": "Cannot find a working triton installation"}, "cuda nvrtc"),
         ({"exception": Raised(type="KeyError", message="x", traceback=IN_AN_IMPORT)}, ""),
+        (
+            {"exception": Raised(type="ChildFailedError", message="", traceback=IN_THE_LAUNCHER)},
+            None,
+        ),
         ({"crash": Crash(python=IN_AN_IMPORT)}, ""),
     ],
 )
 def test_a_run_that_came_near_a_part_is_repeated_with_it(lacking, seen, then):
     assert lacking(**seen) == ([ALL] if then is None else [ALL, then])
-
-
-def test_later_releases_start_with_what_an_earlier_one_missed(lacking):
-    lacking(events=[LayerEvent(kind="wants", detail="cuda init")])
-    assert lacking(torch="2.4.0") == [NO_COMPILERS]

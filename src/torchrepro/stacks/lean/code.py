@@ -115,9 +115,12 @@ def filling_type_info(name: str, methods: str) -> Code:
     ]
 
 
-def constructing(table: str) -> Code:
-    """A C++ object with a count of references. Its methods are the table's from the third entry."""
+def constructing_once(table: str, flag: str, afterwards: str) -> Code:
+    """A C++ object with only a count of references, whose methods start at `table`[2]."""
     return [
+        *(_("48 8d 15"), To(flag)),  # lea flag, %rdx
+        *(_("80 3a 00  0f 85"), To(afterwards)),  # cmpb $0, (%rdx); jne afterwards
+        _("c6 02 01"),  # movb $1, (%rdx)
         *(_("48 8d 05"), To(table)),  # lea table, %rax
         _("48 83 c0 10  48 89 07"),  # add $16, %rax; mov %rax, (%rdi)
         _("48 c7 47 08 00000000  c3"),  # movq $0, 8(%rdi); ret

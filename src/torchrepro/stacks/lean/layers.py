@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchrepro.files import digest, sha256_of
 from torchrepro.stacks.bytecode import Bytecode
-from torchrepro.stacks.concurrent_steps import Tick
+from torchrepro.stacks.concurrent_steps import Tick, side_by_side
 from torchrepro.stacks.lean.families import family_of_wheel
 from torchrepro.stacks.lean.stubs import write_stubs
 from torchrepro.stacks.locks import Wheel
@@ -105,7 +105,10 @@ class TorchLayers:
             return layer
 
         def build(site: Site) -> None:
-            layer.build(site)
+            def unpack(on_tick: Tick) -> None:
+                layer.build(replace(site, on_tick=on_tick))
+
+            side_by_side(unpack, bytecode.get_ready, site.on_tick)
             bytecode.of_torch(site.target / SITE_PACKAGES, site.on_tick)
 
         def finish(folder: Path, on_tick: Tick) -> None:

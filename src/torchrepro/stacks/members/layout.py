@@ -9,8 +9,9 @@ from torchrepro.stacks.locks import Pinned, Wheel, read_lock
 _FOR_CUDA = re.compile(
     r"torch/lib/lib(torch_cuda|torch_nvshmem|caffe2_\w*gpu|cublas|cusparseLt|nvrtc)[\w.-]*"
     r"|caffe2/python/\w+_gpu\.[\w.-]+\.so"
-    # Most of the files. Only a compiler reads headers, and it brings the CUDA libraries along.
-    r"|torch/(lib/)?include/.*|torch/test/.*|torch/bin/(?!torch_shm_manager).*"
+    # Most of the files. But for two that torch 1.1 parses, only a compiler reads headers.
+    r"|torch/lib/include/.*|torch/include/(?!\w+/generic/TH(CU)?NN\.h).*"
+    r"|torch/test/.*|torch/bin/(?!torch_shm_manager).*"
 )
 
 
@@ -49,8 +50,12 @@ def is_for_cuda(member: str) -> bool:
     return bool(_FOR_CUDA.fullmatch(member))
 
 
+def lock_name(torch: Wheel) -> str:
+    return f"members-{torch.version}-{torch.build.partition('-')[0]}"
+
+
 @cache
 def layout_of(torch: Wheel) -> Layout | None:
-    name = f"members-{torch.version}"
+    name = lock_name(torch)
     layout = Layout(**read_lock(name)) if (LOCKS / f"{name}.toml").exists() else None
     return layout if layout and layout.wheel == torch.sha256 else None

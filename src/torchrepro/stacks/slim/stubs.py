@@ -17,18 +17,18 @@ from torchrepro.stacks.members.layout import is_for_cuda
 _GET_HOOKS = "_ZN2at6detail12getCUDAHooksEv"
 _PLAIN_TYPE_INFO = "_ZTVN10__cxxabiv117__class_type_infoE"
 _HOOKS, _SCRATCH, _UNKNOWN_METHOD = "torchrepro_hooks", "torchrepro_scratch", "torchrepro_method"
-_EMPTY_CLASS, _DESTRUCTOR = "torchrepro_class", "torchrepro_destructor"
+_EMPTY_CLASS, _DESTRUCTOR, _WAS_BUILT = "torchrepro_class", "torchrepro_destroy", "torchrepro_built"
 MAIN_LIBRARY = re.compile(r"lib(torch_cuda(_cpp)?|caffe2_gpu)\.so")
 _LOADED_WITH_IT = re.compile(
     r"torch/lib/lib((torch_cpu|caffe2|c10_cuda)\.so|(cudart|nvToolsExt).*)"
 )
 # Names of Python and of the C++ runtime, which are not in the stack's own files.
 _FROM_ELSEWHERE = re.compile(
-    r"_?Py|__|_Unwind|_Z[nd][wal]|_Z(T[ISVT])?N?K?(S[a-z]|10__cxxabiv1|9__gnu_cxx)|_ZTIP?K?[a-z]$"
+    r"_?Py|__[a-z]|_Unwind|_Z[nd][wal]|_Z(T[ISVT])?N?K?(S[a-z]|10__cxxabiv1|9__gnu_cxx)|_ZTIP?K?[a-z]$"
 )
 # `import torch` calls these, to store callbacks and defaults that only NCCL and NVSHMEM would use.
-_CALLED_ON_IMPORT = re.compile(r"get_gil_checker|get_cpp_trace_dumper|shmem_ops")
-_BUILT_ON_IMPORT = re.compile(r"NCCLOptionsC[12]")
+_CALLED_ON_IMPORT = re.compile(r"get_gil_checker|get_cpp_trace_dumper|shmem_ops|BindingsNccl")
+_BUILT_ON_IMPORT = re.compile(r"NCCL7?OptionsC[12]")
 _METHODS = 128  # more than any of torch's classes has
 _SCRATCH_SIZE = 4096
 
@@ -67,6 +67,7 @@ def _library(
     exports += [
         Export(_SCRATCH, "", None, _SCRATCH_SIZE),
         Export(_EMPTY_CLASS, "", None, 8 * _METHODS),
+        Export(_WAS_BUILT, "", None),
         Export(_DESTRUCTOR, "", code.returning(0)),
         Export(_UNKNOWN_METHOD, "", code.asking_for("cuda", "a method of one of its classes")),
     ]
@@ -88,7 +89,11 @@ def _export_for(wanted: Import) -> Export:
     if wanted.is_data or wanted.name.startswith(("_ZTI", "_ZTV")):
         return Export(wanted.name, wanted.version, None, 8 * _METHODS)
     if _BUILT_ON_IMPORT.search(wanted.name):
-        return Export(wanted.name, wanted.version, code.constructing(_EMPTY_CLASS))
+        return Export(
+            wanted.name,
+            wanted.version,
+            code.constructing_once(_EMPTY_CLASS, _WAS_BUILT, _UNKNOWN_METHOD),
+        )
     if _CALLED_ON_IMPORT.search(wanted.name):
         return Export(wanted.name, wanted.version, code.returning_address(_SCRATCH))
     return Export(wanted.name, wanted.version, code.asking_for("cuda", wanted.name))

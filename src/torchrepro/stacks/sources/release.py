@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from torchrepro.evidence.records import StackInfo
 from torchrepro.stacks import conda, unlocked
 from torchrepro.stacks.bytecode import Bytecode
-from torchrepro.stacks.catalogue import Release
+from torchrepro.stacks.catalogue import Release, locked_for_controls
 from torchrepro.stacks.lean.layers import TorchLayers
 from torchrepro.stacks.locks import torch_lock
 from torchrepro.stacks.members.layout import layout_of
@@ -25,18 +25,20 @@ class ReleaseSource:
 
     def stack(self, store: Store, *, offline: bool) -> Stack:
         release = self.release
-        if self.python not in (None, release.python):  # no lock has that wheel, but the index may
+        other = None if self.python == release.python else self.python
+        if other and (release, other) not in locked_for_controls():  # the index may have that wheel
             found = IndexSource("", release.version, self.python).stack(store, offline=offline)
             info = found.info.model_copy(update={"origin": "catalogue"})
             return replace(found, info=info, architectures=release.architectures, cuda=release.cuda)
-        python, wheels = conda.python_layer(release.python), torch_lock(release.version)
+        series = other or release.python
+        python, wheels = conda.python_layer(series), torch_lock(release.version, other)
         variants, can_be_lean = None, False
         if release.url:
             layer, torch = unlocked.url_layer(store, release, offline=offline)
         else:
             torch = next(wheel for wheel in wheels if wheel.name == "torch")
             layers = TorchLayers(
-                *(store, f"torch {release.version}", release.python, wheels),
+                *(store, f"torch {release.version}", series, wheels),
                 layout=layout_of(torch),
                 bytecode=Bytecode(python, store),
             )
@@ -44,7 +46,7 @@ class ReleaseSource:
         info = StackInfo(
             origin="catalogue",
             torch=torch.version,
-            python=conda.python_version(release.python),
+            python=conda.python_version(series),
             torch_sha256=torch.sha256,
             lock=python.name,
         )
