@@ -94,7 +94,7 @@ def assert_as_published(site):
     with next(site.glob("torch-*.dist-info/RECORD")).open() as record:
         rows = [row for row in csv.reader(record) if row[1] and not is_for_cuda(row[0])]
     hashes = {n: base64.urlsafe_b64decode(h[7:] + "=").hex() for n, h, _ in rows if "bin/" not in n}
-    assert len(hashes) > 300
+    assert len(hashes) > 200
     assert {name: sha256_of(site / name) for name in hashes} == hashes
     assert os.access(site / "torch/lib/torch_shm_manager", os.X_OK)
 

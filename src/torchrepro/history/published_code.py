@@ -15,11 +15,7 @@ from torchrepro.stacks.locks import Wheel
 from torchrepro.stacks.members.sources import python_files, text_of
 
 _STAR_IMPORT = re.compile(r"(?m)^\s*from ([\w.]+) import \*")
-# Where the names that come from compiled code are written down.
-_DESCRIBED_IN = {
-    "torch": ("torch._torch_docs",),
-    "torch.Tensor": ("torch", "torch._C", "torch._tensor", "torch.tensor", "torch._tensor_docs"),
-}
+_TENSOR, _METHOD = "torch.Tensor", re.compile(r"""add_docstr_all\(\s*["'](\w+)""")
 _AT_ONCE = 4
 
 
@@ -53,15 +49,18 @@ def _files_of(module: str, files: Collection[str]) -> list[str]:
 def _home_of(name: str, files: Collection[str]) -> tuple[str, str]:
     """Its innermost module, and the next part of the name if there is one."""
     module, *rest = name.split(".")
-    while rest and ((inner := f"{module}.{rest[0]}") in _DESCRIBED_IN or _files_of(inner, files)):
+    while rest and ((inner := f"{module}.{rest[0]}") == _TENSOR or _files_of(inner, files)):
         module, rest = inner, rest[1:]
     return module, "".join(rest[:1])
 
 
 def _words_of(torch: Wheel, module: str) -> set[str]:
-    modules, texts = [module, *_DESCRIBED_IN.get(module, ())], dict[str, str]()
+    """The names that come from compiled code are at least in the files of their docstrings."""
+    if module == _TENSOR:
+        return {*_METHOD.findall(text_of(torch, "torch/_tensor_docs.py"))}
+    modules, texts = [module, *["torch._torch_docs"] * (module == "torch")], dict[str, str]()
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for _ in range(1 if module == "torch.Tensor" else 2):  # and what it imports with a star
+        for _ in range(2):  # and what it imports with a star
             paths = [path for each in modules for path in _files_of(each, python_files(torch))]
             paths = [path for path in paths if path not in texts]
             texts |= zip(paths, pool.map(partial(text_of, torch), paths), strict=True)

@@ -4,6 +4,7 @@ The next probe is a function of the samples so far. So a search resumes from sto
 finished one asks for nothing, and a caller can look ahead by supposing a sample.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, groupby, pairwise
@@ -190,7 +191,10 @@ class Search:
         sides = [(older, newer, edges.good_before), (newer, older, edges.good_after)]
         # Untestable points on one side must not cost the other side its short cuts.
         spent = sum(combined(runs) != "inconclusive" for runs in samples.values())
-        for side, other, good in sorted(sides, key=lambda each: -len(each[0])):
+        # By turns, so that each side's next probe can run beside the other's.
+        pivot = edges.first_bad if self.bad is None else self.bad
+        probed = Counter((index > pivot) - (index < pivot) for index in samples)
+        for side, other, good in sorted(sides, key=lambda e: (probed[e[0].step], -len(e[0]))):
             untested = [i for i in other if i not in samples]
             allowance = self.budget - spent - _halvings(len(untested))
             if (index := self._narrow(samples, side, good is None, allowance)) is not None:
@@ -214,7 +218,8 @@ class Search:
                 # Trying both sides of a likely cure crosses an untestable stretch in two probes.
                 guesses = (at + step for i in beyond for at in self.cures(i) for step in (0, -1))
                 guess = next((i for i in guesses if i in gap), None)
-                is_an_edge = gap[0] == side[0] and not beyond
+                # Where old releases turn untestable has nothing to do with the bug.
+                is_an_edge = gap[0] == side[0] and (side.step > 0 or not beyond)
                 weights = self._weights(gap, side.step) if is_an_edge else None
                 return self._split(gap, allowance, weights) if guess is None else guess
         # Between inconclusive points there are mostly more of them, so look only a few times.

@@ -36,6 +36,7 @@ def torch_names(source: bytes) -> set[str]:
     packages = {name.partition(".")[0] for name in (*modules, *imported.values())}
     for node in nodes:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            root = dotted(node.func, imported).partition(".")[0]
-            names |= set() if root in packages else {f"torch.Tensor.{node.func.attr}"}
+            owner = dotted(node.func.value, imported)
+            if owner != "self" and owner.partition(".")[0] not in packages:
+                names.add(f"torch.Tensor.{node.func.attr}")
     return {name for name in names if name.startswith("torch.") and not name.endswith("*")}

@@ -37,12 +37,13 @@ class Variants:
 
     def to_leave_out(self, needed: Parts, store: Store) -> Parts:
         """Only what would have to be downloaded, since more parts are nearer to the real thing."""
-        layers = {lacks: self.without(lacks) for lacks in _subsets(self.optional - needed)}
-        for is_at_hand in (store.has_built, store.has):
-            for lacks, layer in layers.items():
-                if is_at_hand(layer):
-                    return lacks
-        return self.optional - needed
+        spare = self.optional - needed
+        for lacks in _subsets(spare):
+            if store.has_built(self.without(lacks)):
+                return lacks
+        least = self.without(spare).parts.keys()
+        added = {part: self.without(spare - {part}).parts.keys() - least for part in spare}
+        return frozenset(part for part in spare if not store.has_parts(added[part]))
 
 
 def _subsets(parts: Parts) -> Iterator[Parts]:
