@@ -30,7 +30,10 @@ TRIES_CUDA = """
     except RuntimeError as error:
         print(error)
 """
-LOOKS_FOR_A_MODULE = "import importlib.util\nprint(bool(importlib.util.find_spec('tri' + 'ton')))"
+ASKS_DYNAMO = """
+    import torch._dynamo.utils
+    print(torch._dynamo.utils.is_compile_supported(torch.ones(1).cuda().device.type))
+"""
 
 
 @pytest.mark.torch_2
@@ -41,7 +44,7 @@ def test_each_part_comes_when_a_run_nears_it_and_changes_no_result(cli, engine, 
     def run(text, *args):
         result = cli.json("run", cli.write("script.py", text), "--torch=2.8.0", "--fresh", *args)
         seen = cli.observation()
-        return seen["output"], seen["unfetched"], "run again" in result["stderr"]
+        return seen["output"], seen.get("unfetched", []), "run again" in result["stderr"]
 
     try:
         on_slim, *rest = run(TRAINS, "--gpus=0")
@@ -57,7 +60,7 @@ def test_each_part_comes_when_a_run_nears_it_and_changes_no_result(cli, engine, 
 
         compiled_at_run_time = "import torch\nprint(torch.ones(1, device='cuda').lgamma().item())"
         assert run(compiled_at_run_time, "--gpu=virtual") == ("0.0\n", ["triton"], True)
-        assert run(LOOKS_FOR_A_MODULE) == ("True\n", [], True)
+        assert run(ASKS_DYNAMO, "--gpu=virtual") == ("True\n", [], True)
         assert run(TRAINS, "--gpus=0") == (on_slim, [], False)
 
         evidence = (cli.folder / "reports/runs/script.evidence.jsonl").read_text().splitlines()

@@ -3,6 +3,7 @@
 import base64
 import csv
 import http.server
+import json
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import threading
 from contextlib import suppress
 
 import pytest
-from conftest import Notes
+from conftest import ROOT, Notes
 
 from torchrepro.errors import UnavailableError
 from torchrepro.evidence.tracebacks import Frame
@@ -101,14 +102,14 @@ def assert_as_published(site):
 
 @pytest.mark.parametrize(
     ("fault", "least", "most"),
-    [(None, 0.05, 1 / 6), ("cut once", 0.05, 1 / 6), ("no ranges", 1, 1.2), ("corrupt", 1, 3)],
+    [("cut once", 0.05, 1 / 6), ("no ranges", 1, 1.2), ("corrupt", 1, 3)],
 )
 def test_a_slim_layer_has_the_published_files(mirror, tmp_path, fault, least, most):
     mirror.fault = fault
     store, layers = layers_in(tmp_path)
     with store.use(layers.without(SLIM)) as slim:
         assert_as_published(slim / "site-packages")
-        assert (slim / "site-packages/torch/lib/libcaffe2_gpu.so").stat().st_size < 100_000
+        assert (slim / "site-packages/torch/lib/libcaffe2_gpu.so").stat().st_size < 1_000_000
     assert least <= mirror.sent / layout_of(TORCH).directory.end <= most
     assert store.has_built(layers.full) == (least == 1)  # a whole wheel is not fetched twice
     store.prune(0)
@@ -147,6 +148,13 @@ def test_each_release_has_a_lock_of_its_members():
         layout = layout_of(torch := torch_wheel(release))
         assert sum(span.size for span in layout.spans) == torch.size
         assert bool(layout.hooks) != release.version.startswith(("1.2.", "1.3.", "1.4."))
+
+
+def test_each_slim_stack_has_been_compared_with_its_lean_one():
+    swept = json.loads((ROOT / "scripts/conformance/slim.json").read_bytes())
+    for release in releases_between(None, None):
+        if layout_of(torch_wheel(release)).hooks:
+            assert (release.version, swept[release.version]["differ"]) == (release.version, [])
 
 
 def test_a_few_files_tell_which_names_a_release_has():

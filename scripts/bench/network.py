@@ -30,13 +30,14 @@ def counting() -> Iterator[Traffic]:
 
 
 @contextmanager
-def slow_line(bits_per_second: float) -> Iterator[dict[str, str]]:
-    """The variables for a proxy on loopback, whose connections share that speed."""
+def slow_line(bits_per_second: float, traffic: Traffic) -> Iterator[dict[str, str]]:
+    """The variables for a proxy on loopback, whose connections share that speed. It counts too."""
     one_at_a_time, free_at = threading.Lock(), 0.0
 
     def take_its_time(size: int) -> None:
         nonlocal free_at
         with one_at_a_time:
+            traffic.megabytes += size / 1e6
             free_at = done = max(free_at, time.monotonic() - 0.01) + 8 * size / bits_per_second
         time.sleep(max(done - time.monotonic(), 0))
 

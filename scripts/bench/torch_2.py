@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from network import counting, slow_line
+from network import Traffic, counting, slow_line
 from timing import TORCHREPRO, Command, Row, seconds
 from triages import ROOT, cold_triage
 from uv import find_uv_bin
@@ -76,9 +76,11 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
 
 
 def measure_on_a_slow_line(work: Path, script: Path, match: str) -> Iterator[Row]:
-    with slow_line(100e6) as proxy:
+    with slow_line(100e6, by_us := Traffic()) as proxy:
         ours = _ours(work, ["run", script, f"--torch={RELEASE}", f"--match={match}"], proxy)
+    with slow_line(100e6, by_uv := Traffic()) as proxy:
         uv = _with_uv(work, script, [RELEASE], proxy)[0]
+    ours, uv = Cold(ours.seconds, by_us.megabytes), Cold(uv.seconds, by_uv.megabytes)
     yield Row(
         f"{RELEASE} from nothing to a verdict on a CPU script, against uv, at 100 Mbit/s",
         ours.against(uv),

@@ -99,11 +99,13 @@ def _search(
 
 
 def _repeated_without_forks(forked: Trials, prober: Prober, best: Mix | None) -> Trials:
-    """The trials that decide: those of the best mix, or else the largest that got a verdict."""
+    """The trials that decide: those of the best mix, or else the largest of each outcome."""
     verdicts = {key: result.judgement.verdict for key, result in forked.results.items()}
     deciding = [key for key in verdicts if key[1] == best]
-    if best is None and verdicts:
-        deciding = [max(verdicts, key=lambda key: (verdicts[key] != "inconclusive", len(key[1])))]
+    if best is None:
+        deciding = [
+            *{verdicts[key]: key for key in sorted(verdicts, key=lambda e: len(e[1]))}.values()
+        ]
     trials = replace(forked, prober=prober.until(math.inf), results={}, is_counting=False)
     if trials.verdicts_of(deciding) != [verdicts[key] for key in deciding]:
         raise _ForksMisleadError

@@ -131,6 +131,10 @@ def _informed(one: Walk, stacks: _Stacks) -> Walk:
         name = record and missing_name(record.observation)
         return history.axis.cures(name) if name else ()
 
+    def lacks_a_name(index: int) -> bool:
+        record = history.record_at(index) if index in history.results else None
+        return bool(record and missing_name(record.observation))
+
     def is_cheap(index: int) -> bool:
         return stacks.is_at_hand(history.request_at(index))
 
@@ -140,6 +144,7 @@ def _informed(one: Walk, stacks: _Stacks) -> Walk:
             search,
             chances=hints.chances,
             first_testable=hints.first_with_its_names,
+            lacks_a_name=lacks_a_name,
             said_good=history.said_good,
         )
     return Walk(history, search)

@@ -181,6 +181,9 @@ def serve(job: Dict[str, Any], folder: str, modules: List[str]) -> NoReturn:
             pid = posix.fork()
             if pid == 0:
                 os.close(requests)
+                signal.alarm(
+                    int(job["timeout"]) + 1
+                )  # no supervisor watches the rest of the imports
                 return
             if posix.waitpid(pid, 0)[1]:
                 break
@@ -192,13 +195,15 @@ def serve(job: Dict[str, Any], folder: str, modules: List[str]) -> NoReturn:
         try:
             importlib.import_module(module)
         except Exception as error:
-            is_only_a_name = isinstance(error, ImportError) and error.name == module
+            absent = error.name if isinstance(error, ImportError) else None
+            is_only_a_name = absent and (module + ".").startswith(absent + ".")
             if os.getpid() != server and not is_only_a_name:
                 _import_errors.append(error)
                 break
         imported.append(module)
     while changes.before_a_change:
         changes.before_a_change.pop()()
+    signal.alarm(0)
     answer(supervise, job, replies)
 
 

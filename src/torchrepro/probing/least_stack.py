@@ -15,7 +15,7 @@ from torchrepro.source.compiling import COMPILER
 from torchrepro.stacks.overlays import ChangedFiles
 from torchrepro.stacks.parts import NO_PARTS, TITLES, Part, Parts
 from torchrepro.stacks.sources.protocol import Stack
-from torchrepro.stacks.stack import resolve, with_only
+from torchrepro.stacks.stack import parts_for_packages, resolve, with_only
 from torchrepro.stacks.store import Store
 from torchrepro.text import listed
 
@@ -24,7 +24,7 @@ from torchrepro.text import listed
 _IN_CODE: dict[Part, str] = {
     "cuda": r"CUDA(?!_)|_dispatch_|[nN][cC][cC][lL]|pin_?memory|pinned|profiler|nvtx|fuser|caffe2"
     r"|ops\.cuda|_get_all_schemas|symm_mem|ctypes|/proc/|psutil|getrusage|CUDA_VISIBLE|libtorch"
-    r"|cudnn\.version",
+    r"|cudnn\.version|rlimit|ulimit|register_kernel|torch\.library|from torch import .*library",
     "nvrtc": r"nvrtc|NVRTC|jiterator|_compile_kernel",
     "triton": r"[tT]riton",
 }
@@ -66,7 +66,7 @@ def on_the_least_stack(probe: Probe, store: Store, run_on: Callable[[Stack], Rec
         raise UnavailableError(f"{probe.recipe.title} changed during the run. Run it again.")
     script = probe.script_to_run
     needs_cuda = probe.gpu.count > 0 or probe.toolchain is not None
-    needed = _needed(script, needs_cuda=needs_cuda)
+    needed = _needed(script, needs_cuda=needs_cuda) | parts_for_packages(whole, store)
     while True:
         stack = with_only(needed, whole, store)
         record = run_on(stack)

@@ -191,11 +191,15 @@ class Stage:
 
 
 def needs_full_stack(stack: Stack, gpus: GpuPlan, script: Reproducer | None = None) -> bool:
-    """A real card runs NVIDIA's libraries, and a script that names one may open it by itself."""
-    on_a_card = gpus.info.mode in CARD_MODES
-    return stack.info.lean and (
-        on_a_card or bool(script and names_a_library(script.sources.values()))
-    )
+    """A real card runs NVIDIA's libraries, and a script that names one may open it by itself.
+
+    They also count against a limit on the address space.
+    """
+    if not stack.info.lean:
+        return False
+    texts = [*script.sources.values()] if script else []
+    sets_a_limit = any("RLIMIT_AS" in each for each in texts)
+    return gpus.info.mode in CARD_MODES or sets_a_limit or names_a_library(texts)
 
 
 @contextmanager

@@ -89,6 +89,7 @@ class Search:
     # Hints, which change the order of the probes and never their meaning.
     chances: Callable[[Sequence[int]], Sequence[float]] | None = None  # of an edge just before each
     first_testable: Callable[[], int] = lambda: 0
+    lacks_a_name: Callable[[int], bool] = lambda index: False  # of a point that was inconclusive
     said_good: int | None = None
 
     @property
@@ -172,12 +173,14 @@ class Search:
         return range(edges.first_bad - 1, low, -1), range(edges.last_bad + 1, high)
 
     def _too_old(self, samples: Samples, edges: Edges) -> int:
-        """The newest point that a hint spares. One that it calls untestable is run, to test it."""
+        """The newest point that a hint spares. A run must bear it out, by lacking a name."""
         if self._is_said_good_beyond(samples, range(edges.first_bad)):
             return -1
         first = self.first_testable()
-        if any(index < first and combined(samples[index]) != "inconclusive" for index in samples):
-            return -1
+        for index in (each for each in samples if each <= first):
+            is_unclear = combined(samples[index]) == "inconclusive"
+            if not self.lacks_a_name(index) if is_unclear else index < first:
+                return -1
         return max(first - (2 if edges.first_bad == first else 1), -1)
 
     def _is_said_good_beyond(self, samples: Samples, side: range) -> bool:

@@ -73,13 +73,11 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
     if variants:
         named = {part_of_wheel(requirement_name(each)) for each in spec.extras}
         variants = replace(variants, optional=variants.optional.difference(named))
-    if variants and len(stack.sites) > len(bare.sites) and (variants.optional or stack.can_be_lean):
+    if variants and stack.can_be_lean and len(stack.sites) > len(bare.sites):
         allow = partial(allow_downloads, stack, store)
-        needs = needs_of_packages(sites[0], store, allow, offline=offline)
-        variants = replace(variants, optional=variants.optional - needs.parts)
-        if needs.full_stack and stack.can_be_lean:
-            store.say_once(f"{needs.full_stack}, so these packages get the full stack.")
-        variants = None if needs.full_stack else variants
+        if why := needs_of_packages(sites[0], store, allow, offline=offline).full_stack:
+            store.say_once(f"{why}, so these packages get the full stack.")
+            variants = None
     if variants and stack.can_be_lean:
         sites[-1], info = variants.without(NO_PARTS), info.model_copy(update={"lean": True})
     names = [layer.name for layer in (*sites, *(layer for layer, _ in stack.models))]
@@ -87,6 +85,15 @@ def resolve(spec: StackSpec, store: Store, *, offline: bool = False) -> Stack:
     titles = tuple(overlay.title for overlay in spec.overlays)
     info = info.model_copy(update={"lock": lock, "overlays": titles})
     return replace(stack, info=info, sites=tuple(sites), variants=variants)
+
+
+def parts_for_packages(stack: Stack, store: Store) -> Parts:
+    """It installs the added packages, so only the machine that runs the probe should ask."""
+    if not (stack.info.extras and stack.variants and stack.variants.optional):
+        return NO_PARTS
+    allow = partial(allow_downloads, stack, store)
+    needs = needs_of_packages(stack.sites[0], store, allow, offline=False)
+    return stack.variants.optional if needs.full_stack else needs.parts
 
 
 def with_only(needed: Parts, stack: Stack, store: Store) -> Stack:

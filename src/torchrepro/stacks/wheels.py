@@ -71,7 +71,7 @@ def wheels_layer(
         if torch_files:
             shutil.rmtree(apart, ignore_errors=True)
             side_by_side(partial(torch_files.install, apart, site.scratch), others, site.on_tick)
-            _move_into(target, apart)
+            move_into(target, apart)
         else:
             others(site.on_tick)
         # Console scripts name the interpreter that installed them, which is not the stack's.
@@ -100,10 +100,10 @@ def apex_layer(apex: Apex) -> Layer:
     return Layer(name, f"apex {apex.name}", {apex.wheel.sha256: apex.wheel.size}, build)
 
 
-def _move_into(target: Path, source: Path) -> None:
+def move_into(target: Path, source: Path) -> None:
     for entry in source.iterdir():
         if (target / entry.name).is_dir():
-            _move_into(target / entry.name, entry)
+            move_into(target / entry.name, entry)
         else:
             entry.replace(target / entry.name)
 

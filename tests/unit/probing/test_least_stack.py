@@ -54,6 +54,8 @@ def lacking(tmp_path):
         ({"text": "x.pin_memory()"}, NO_COMPILERS),
         ({"text": "lib.impl('add', f, 'CUDA')"}, NO_COMPILERS),
         ({"text": "print(psutil.Process().memory_info())"}, NO_COMPILERS),
+        ({"text": "torch.library.register_kernel('aten::sin', 'cuda', f)"}, NO_COMPILERS),
+        ({"text": "resource.setrlimit(resource.RLIMIT_AS, (1, 1))"}, ""),
         ({"text": "import triton"}, "cuda nvrtc"),
         ({"spec": {"extras": ("triton",)}}, "cuda nvrtc"),
         ({"spec": {"full": True}}, ""),

@@ -205,10 +205,20 @@ def test_hints_that_are_right_leave_only_the_sides_of_each_edge():
     def nearness(points):
         return [(abs(at - 45.5) + 0.5) ** -3 for at in points]
 
-    search = Search(53, 45, chances=nearness, first_testable=lambda: 20)
+    search = Search(
+        53, 45, chances=nearness, first_testable=lambda: 20, lacks_a_name=lambda at: True
+    )
     samples = searched(search, truth(0, 45, unclear=range(20)), {})
     assert search.edges(samples) == Edges(None, 20, 45, 46)
     assert samples.keys() == {19, 20, 45, 46, 52}
 
     search = Search(53, 45, chances=nearness, said_good=40)
     assert searched(search, truth(45, 45), {}).keys() == {44, 45, 46, 52}
+
+
+@given(worlds(), st.sets(st.integers(0, 129), max_size=3), st.integers(0, 129))
+def test_a_point_that_fails_for_another_reason_does_not_bear_a_hint_out(world, unclear, testable):
+    size, first, last, bad, _ = world
+    probe = truth(first, last, unclear - {bad})
+    plain, hinted = Search(size, bad), Search(size, bad, first_testable=lambda: min(testable, bad))
+    assert hinted.edges(searched(hinted, probe, {})) == plain.edges(searched(plain, probe, {}))

@@ -1,7 +1,7 @@
 """Watches for the parts that a stack lacks, where no stub of a library can.
 
-Importing torch._dynamo, as every optimizer does, tries Triton and does without it. That alone is
-let pass.
+Importing torch._dynamo, as every optimizer does, tries Triton and remembers the outcome. That alone
+is let pass where it can decide nothing: with no GPU, and no package to clash with Triton's LLVM.
 """
 
 import os
@@ -23,7 +23,7 @@ _log = os.environ["TORCHREPRO_WANTS"]
 def start(lacks: List[str], has_packages: bool) -> None:
     finders: Any = sys.meta_path
     if "triton" in lacks:
-        finders.insert(0, _TritonFinder(has_packages, "TORCHREPRO_GPU_COUNT" in os.environ))
+        finders.insert(0, _TritonFinder(has_packages or "TORCHREPRO_GPU_COUNT" in os.environ))
     if "cuda" in lacks:
         finders.insert(0, _OverridesFinder())
 
@@ -33,8 +33,8 @@ def _module_of(frame: Any) -> str:
 
 
 class _TritonFinder:
-    def __init__(self, has_packages: bool, has_gpus: bool) -> None:
-        self.has_packages, self.has_gpus = has_packages, has_gpus
+    def __init__(self, on_any_try: bool) -> None:
+        self.on_any_try = on_any_try
 
     def find_spec(self, name: str, *_: Any) -> Optional[ModuleSpec]:
         if name == "triton" and caller(_IMPORTS).f_code.co_name == "_register_triton_kernels":
@@ -51,10 +51,10 @@ class _TritonFinder:
     def _matters(self) -> bool:
         frame = caller(_IMPORTS)
         if _module_of(frame).startswith(_OVERRIDES):
-            return self.has_gpus
+            return "TORCHREPRO_GPU_COUNT" in os.environ
         while _module_of(frame).partition(".")[0] == "torch":
             if frame.f_code.co_name == "<module>":
-                return self.has_packages  # Triton's own LLVM can clash with theirs
+                return self.on_any_try
             frame = frame.f_back
         return True
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Literal
 
 from torchrepro.errors import UnavailableError
@@ -17,7 +18,7 @@ from torchrepro.stacks.members.layout import Layout, MachineCode, is_for_cuda
 from torchrepro.stacks.members.remote import NoRangesError, address_of, members_of
 from torchrepro.stacks.members.unpacking import unpack, write_file
 from torchrepro.stacks.store import PIECE, Store
-from torchrepro.stacks.wheels import link_files, sites_with
+from torchrepro.stacks.wheels import link_files, move_into, sites_with
 
 # "host" is all but the machine code for cards.
 Extent = Literal["cpu", "host", "whole"]
@@ -47,14 +48,11 @@ class TorchFiles:
         missing = [each for each in groups if not self._link(target, for_cuda=each)]
         try:
             if missing:
-                url = address_of(self.wheel)
-                spans = [span for span in self.layout.spans if span.for_cuda in missing]
-                members = members_of(url, self.layout.directory)
-                unpack(url, spans, members, self._holes, target, on_tick)
-        except UnavailableError as error:
-            if self.extent == "cpu":
-                raise NoRangesError(str(error)) from None
+                self._fetch(missing, target, scratch, on_tick)
+        except NoRangesError as error:
             self.store.say_once(f"torch's wheel is fetched whole. {error}")
+            if self.extent == "cpu":
+                raise
             shutil.rmtree(target, ignore_errors=True)
             requirement = f"{self.wheel.pin} --hash=sha256:{self.wheel.sha256}"
             uv.install([requirement], self.python, target, scratch, on_tick)
@@ -68,6 +66,18 @@ class TorchFiles:
 
     def _piece(self, extent: Extent) -> str:
         return f"{self.wheel.sha256}{PIECE}{extent}"
+
+    def _fetch(self, groups: list[bool], target: Path, scratch: Path, on_tick: Tick) -> None:
+        try:
+            url = address_of(self.wheel)
+            members = members_of(url, self.layout.directory)
+        except UnavailableError as error:
+            raise NoRangesError(str(error)) from None
+        spans = [span for span in self.layout.spans if span.for_cuda in groups]
+        unpacked = Path(mkdtemp(dir=scratch))
+        unpack(url, spans, members, self._holes, unpacked, on_tick)
+        target.mkdir(exist_ok=True)
+        move_into(target, unpacked)
 
     def _link(self, target: Path, *, for_cuda: bool) -> bool:
         """A library with a hole must never get into a layer that is meant for cards."""

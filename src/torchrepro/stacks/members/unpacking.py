@@ -92,7 +92,10 @@ def unpack(
     target: Path,
     on_tick: Tick,
 ) -> None:
-    """`members` come from a directory that has been checked, so their names are safe."""
+    """`members` come from a directory that has been checked, so their names are safe.
+
+    After an error, a stalled thread may still write to `target`, which must not be used again.
+    """
     hole_in = {each.member: each for each in holes}
 
     def unpack_span(span: Span, check: Tick) -> None:
@@ -102,6 +105,7 @@ def unpack(
         with checked_chunks_of(url, span) as chunks:
             stream = _Stream(chunks, span.start, check)
             for member in within:
+                check()
                 path = target / member.filename
                 write_file(path, _contents(member, stream), hole_in.get(member.filename))
                 if member.external_attr >> 16 & 0o111:
@@ -113,7 +117,8 @@ def unpack(
                 return unpack_span(span, check)
             except UnavailableError as error:
                 if not tries_left or isinstance(error, NoRangesError):
-                    raise
+                    raise NoRangesError(str(error)) from None
+                check()
         return None
 
     _for_each(sorted(spans, key=lambda each: -each.size), with_retries, on_tick)
