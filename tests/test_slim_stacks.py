@@ -51,6 +51,9 @@ def test_each_part_comes_when_a_run_nears_it_and_changes_no_result(cli, engine, 
         assert rest == [["cuda", "nvrtc", "triton"], False]
         assert sum(path.stat().st_blocks for path in store.root.rglob("*")) * 512 < 1.2e9
 
+        with_other_numpy = run(TRAINS, "--gpus=0", "--with=numpy==2.2.3")
+        assert with_other_numpy == (on_slim, ["cuda", "nvrtc", "triton"], False)
+
         said, *rest = run(TRIES_CUDA, "--gpus=0")
         assert "Found no NVIDIA driver" in said
         assert rest == [["nvrtc", "triton"], True]

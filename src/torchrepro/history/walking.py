@@ -132,7 +132,8 @@ def _informed(one: Walk, stacks: _Stacks) -> Walk:
         return history.axis.cures(name) if name else ()
 
     def lacks_a_name(index: int) -> bool:
-        record = history.record_at(index) if index in history.results else None
+        is_unclear = index in history.results and history.deciding(index).judgement.doubt
+        record = history.record_at(index) if is_unclear else None
         return bool(record and missing_name(record.observation))
 
     def is_cheap(index: int) -> bool:

@@ -67,7 +67,9 @@ class Stage:
         self._links = self._link_models(stack, installed)
         self.env |= compilers.compile_settings(self.scratch, in_an_image=bool(stack.image))
         if stack.lacks:
-            unfetched = {"lacks": sorted(stack.lacks), "has_packages": bool(stack.info.extras)}
+            # Every stack has numpy, and a control only changes its version.
+            has_packages = any(not pin.startswith("numpy==") for pin in stack.info.extras)
+            unfetched = {"lacks": sorted(stack.lacks), "has_packages": has_packages}
             self.env["TORCHREPRO_UNFETCHED"] = json.dumps(unfetched)
         if prefix:
             self.env["PYTHONNOUSERSITE"] = "1"

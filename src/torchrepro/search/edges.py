@@ -89,7 +89,7 @@ class Search:
     # Hints, which change the order of the probes and never their meaning.
     chances: Callable[[Sequence[int]], Sequence[float]] | None = None  # of an edge just before each
     first_testable: Callable[[], int] = lambda: 0
-    lacks_a_name: Callable[[int], bool] = lambda index: False  # of a point that was inconclusive
+    lacks_a_name: Callable[[int], bool] = lambda index: False  # and was inconclusive
     said_good: int | None = None
 
     @property
@@ -177,11 +177,10 @@ class Search:
         if self._is_said_good_beyond(samples, range(edges.first_bad)):
             return -1
         first = self.first_testable()
-        for index in (each for each in samples if each <= first):
-            is_unclear = combined(samples[index]) == "inconclusive"
-            if not self.lacks_a_name(index) if is_unclear else index < first:
-                return -1
-        return max(first - (2 if edges.first_bad == first else 1), -1)
+        if not all(self.lacks_a_name(index) for index in samples if index < first):
+            return -1
+        must_look_beyond = first in samples and not self.lacks_a_name(first)
+        return max(first - (2 if must_look_beyond else 1), -1)
 
     def _is_said_good_beyond(self, samples: Samples, side: range) -> bool:
         """And no probe that far out or farther has said otherwise."""
@@ -221,8 +220,9 @@ class Search:
                 # Trying both sides of a likely cure crosses an untestable stretch in two probes.
                 guesses = (at + step for i in beyond for at in self.cures(i) for step in (0, -1))
                 guess = next((i for i in guesses if i in gap), None)
-                # Where old releases turn untestable has nothing to do with the bug.
-                is_an_edge = gap[0] == side[0] and (side.step > 0 or not beyond)
+                # Where old releases come to lack a name has nothing to do with the bug.
+                is_too_old = side.step < 0 and any(map(self.lacks_a_name, beyond))
+                is_an_edge = gap[0] == side[0] and not is_too_old
                 weights = self._weights(gap, side.step) if is_an_edge else None
                 return self._split(gap, allowance, weights) if guess is None else guess
         # Between inconclusive points there are mostly more of them, so look only a few times.

@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -206,11 +207,16 @@ def test_hints_that_are_right_leave_only_the_sides_of_each_edge():
         return [(abs(at - 45.5) + 0.5) ** -3 for at in points]
 
     search = Search(
-        53, 45, chances=nearness, first_testable=lambda: 20, lacks_a_name=lambda at: True
+        53, 45, chances=nearness, first_testable=lambda: 20, lacks_a_name=lambda at: at < 20
     )
     samples = searched(search, truth(0, 45, unclear=range(20)), {})
     assert search.edges(samples) == Edges(None, 20, 45, 46)
     assert samples.keys() == {19, 20, 45, 46, 52}
+
+    # The older releases that have the name raise another error.
+    alike = replace(search, fail_alike=lambda one, other: (one < 20) == (other < 20))
+    samples = searched(alike, truth(45, 45, unclear=range(45)), {})
+    assert samples.keys() == {19, 20, 44, 45, 46, 52}
 
     search = Search(53, 45, chances=nearness, said_good=40)
     assert searched(search, truth(45, 45), {}).keys() == {44, 45, 46, 52}

@@ -2,13 +2,14 @@
 
 import atexit
 import io
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchrepro.errors import UnavailableError
 from torchrepro.stacks.index import IndexFile, fetch, list_files, with_password
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
     import requests
 
 _CHUNK = 1 << 18
+_READING_A_DIRECTORY = threading.Lock()  # zipfile's entries take about 10 MB for one wheel
+
+
+class Member(NamedTuple):
+    name: str
+    start: int  # of its header in the wheel
+    packed_size: int
+    size: int
+    is_packed: bool
+    is_executable: bool
 
 
 class NoRangesError(UnavailableError):
@@ -80,13 +91,21 @@ def checked_chunks_of(url: str, span: Span) -> Iterator[Iterator[bytes]]:
         raise UnavailableError("A range of it does not match its locked hash.")
 
 
-def members_of(url: str, directory: Span) -> list[zipfile.ZipInfo]:
+def members_of(url: str, directory: Span) -> list[Member]:
     """In the order in which the wheel holds them."""
     with checked_chunks_of(url, directory) as chunks:
         tail = b"".join(chunks)
-    with zipfile.ZipFile(_Tail(tail, directory.start)) as archive:
-        files = (each for each in archive.infolist() if not each.is_dir())
-        return sorted(files, key=lambda each: each.header_offset)
+    with _READING_A_DIRECTORY, zipfile.ZipFile(_Tail(tail, directory.start)) as archive:
+        files = (_member(each) for each in archive.infolist() if not each.is_dir())
+        return sorted(files, key=lambda each: each.start)
+
+
+def _member(entry: zipfile.ZipInfo) -> Member:
+    return Member(
+        *(entry.filename, entry.header_offset, entry.compress_size, entry.file_size),
+        is_packed=entry.compress_type != zipfile.ZIP_STORED,
+        is_executable=bool(entry.external_attr >> 16 & 0o111),
+    )
 
 
 class _Tail(io.BytesIO):

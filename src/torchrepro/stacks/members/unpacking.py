@@ -2,7 +2,6 @@
 
 import struct
 import threading
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from itertools import chain
@@ -13,7 +12,7 @@ from isal import isal_zlib
 from torchrepro.errors import UnavailableError
 from torchrepro.stacks.concurrent_steps import Tick
 from torchrepro.stacks.members.layout import MachineCode, Span
-from torchrepro.stacks.members.remote import NoRangesError, checked_chunks_of
+from torchrepro.stacks.members.remote import Member, NoRangesError, checked_chunks_of
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field
 _CONNECTIONS = 3
@@ -42,20 +41,20 @@ class _Stream:
 
 
 def contents_of(
-    member: zipfile.ZipInfo, chunks: Iterator[bytes], position: int
+    member: Member, chunks: Iterator[bytes], position: int
 ) -> Iterator[bytes | memoryview]:
     """`chunks` start at `position` of the wheel."""
     return _contents(member, _Stream(chunks, position, lambda: None))
 
 
-def _contents(member: zipfile.ZipInfo, stream: _Stream) -> Iterator[bytes | memoryview]:
-    stream.skip(member.header_offset - stream.position)
+def _contents(member: Member, stream: _Stream) -> Iterator[bytes | memoryview]:
+    stream.skip(member.start - stream.position)
     stream.skip(sum(_LOCAL_HEADER.unpack(b"".join(stream.take(_LOCAL_HEADER.size)))))
-    packed = stream.take(member.compress_size)
-    if member.compress_type == zipfile.ZIP_STORED:
+    packed = stream.take(member.packed_size)
+    if not member.is_packed:
         yield from packed
         return
-    inflating, left = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS), member.file_size
+    inflating, left = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS), member.size
     try:
         for piece in chain(packed, [b""]):
             while data := inflating.decompress(piece, _MOST_AT_ONCE):
@@ -87,7 +86,7 @@ def write_file(
 def unpack(
     url: str,
     spans: Sequence[Span],
-    members: Sequence[zipfile.ZipInfo],
+    members: Sequence[Member],
     holes: Sequence[MachineCode],
     target: Path,
     on_tick: Tick,
@@ -99,16 +98,16 @@ def unpack(
     hole_in = {each.member: each for each in holes}
 
     def unpack_span(span: Span, check: Tick) -> None:
-        within = [each for each in members if span.start <= each.header_offset < span.end]
-        for folder in {each.filename.rpartition("/")[0] for each in within}:
+        within = [each for each in members if span.start <= each.start < span.end]
+        for folder in {each.name.rpartition("/")[0] for each in within}:
             (target / folder).mkdir(parents=True, exist_ok=True)
         with checked_chunks_of(url, span) as chunks:
             stream = _Stream(chunks, span.start, check)
             for member in within:
                 check()
-                path = target / member.filename
-                write_file(path, _contents(member, stream), hole_in.get(member.filename))
-                if member.external_attr >> 16 & 0o111:
+                path = target / member.name
+                write_file(path, _contents(member, stream), hole_in.get(member.name))
+                if member.is_executable:
                     path.chmod(0o755)
 
     def with_retries(span: Span, check: Tick) -> None:
