@@ -48,6 +48,9 @@ def mirror(monkeypatch):
                 return self.answer(
                     200, {"Content-Type": "text/html"}, [f'<a href="/{FILE}">x</a>'.encode()]
                 )
+            may_hang = server.fault == "slow to open" and self.headers["Range"] == "bytes=0-0"
+            if may_hang and not server.first_to_open.acquire(blocking=False):
+                return server.ended.wait()
             asked = "" if server.fault == "no ranges" else self.headers.get("Range", "")
             with index.fetch(upstream, {"Range": asked} if asked else {}) as real:
                 kept = ("Content-Length", "Content-Range")
@@ -85,9 +88,11 @@ def mirror(monkeypatch):
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.fault, server.sent, server.stalled = None, 0, threading.Event()
+        server.first_to_open, server.ended = threading.Lock(), threading.Event()
         monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/simple")
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
+        server.ended.set()
         server.shutdown()
 
 
@@ -102,7 +107,12 @@ def assert_as_published(site):
 
 @pytest.mark.parametrize(
     ("fault", "least", "most"),
-    [("cut once", 0.05, 1 / 6), ("no ranges", 1, 1.2), ("corrupt", 1, 3)],
+    [
+        ("cut once", 0.05, 1 / 6),
+        ("slow to open", 0.05, 1 / 6),
+        ("no ranges", 1, 1.2),
+        ("corrupt", 1, 3),
+    ],
 )
 def test_a_slim_layer_has_the_published_files(mirror, tmp_path, fault, least, most):
     mirror.fault = fault

@@ -5,10 +5,11 @@ import io
 import threading
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha256
 from http import HTTPStatus
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchrepro.errors import UnavailableError
@@ -68,6 +69,12 @@ def chunks_of(url: str, start: int, end: int) -> Iterator[Iterator[bytes]]:
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             raise NoRangesError("The index serves no ranges.")
         yield response.iter_content(_CHUNK)
+
+
+def open_a_connection(url: str) -> None:
+    """It is kept for a later range, which will also meet any failure."""
+    with suppress(UnavailableError), chunks_of(url, 0, 1) as chunks:
+        b"".join(islice(chunks, 2))  # only one that was read to its end is kept
 
 
 @contextmanager

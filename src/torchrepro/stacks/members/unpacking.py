@@ -12,7 +12,12 @@ from isal import isal_zlib
 from torchrepro.errors import UnavailableError
 from torchrepro.stacks.concurrent_steps import Tick
 from torchrepro.stacks.members.layout import MachineCode, Span
-from torchrepro.stacks.members.remote import Member, NoRangesError, checked_chunks_of
+from torchrepro.stacks.members.remote import (
+    Member,
+    NoRangesError,
+    checked_chunks_of,
+    open_a_connection,
+)
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and of the extra field
 _CONNECTIONS = 3
@@ -120,30 +125,34 @@ def unpack(
                 check()
         return None
 
-    _for_each(sorted(spans, key=lambda each: -each.size), with_retries, on_tick)
+    _for_each(url, sorted(spans, key=lambda each: -each.size), with_retries, on_tick)
 
 
-def _for_each(spans: Sequence[Span], work: Callable[[Span, Tick], None], on_tick: Tick) -> None:
+def _for_each(
+    url: str, spans: Sequence[Span], work: Callable[[Span, Tick], None], on_tick: Tick
+) -> None:
     """In daemon threads, so that a stalled connection cannot hold up a Ctrl-C."""
-    waiting, stopping = iter(spans), threading.Event()
+    jobs, stopping = [(span, Future[None]()) for span in spans], threading.Event()
+    waiting, running = iter(jobs), {outcome for _, outcome in jobs}
 
     def check() -> None:
         if stopping.is_set():
             raise InterruptedError
 
-    def take_turns(outcome: Future[None]) -> None:
-        try:
-            for span in waiting:
+    def take_turns() -> None:
+        # On a full line a name lookup can be lost, which costs seconds. No span waits for that.
+        open_a_connection(url)
+        for span, outcome in waiting:
+            try:
                 check()
                 work(span, check)
-            outcome.set_result(None)
-        except Exception as error:  # for the thread that waits
-            outcome.set_exception(error)
+                outcome.set_result(None)
+            except Exception as error:  # for the thread that waits
+                outcome.set_exception(error)
 
-    running = {Future[None]() for _ in range(_CONNECTIONS)}
     try:
-        for outcome in running:
-            threading.Thread(target=take_turns, args=[outcome], daemon=True).start()
+        for _ in range(_CONNECTIONS):
+            threading.Thread(target=take_turns, daemon=True).start()
         while running:
             ended, running = wait(running, 0.5, FIRST_EXCEPTION)
             for outcome in ended:
