@@ -1,17 +1,21 @@
 """Running the command that was typed, with each kind of failure as a message and an exit code."""
 
 import atexit
+import ctypes
 import errno
 import gc
 import io
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from typer.exceptions import TyperException
 
 from torchrepro.cli.app import app
 from torchrepro.cli.printing import fail
 from torchrepro.errors import TorchreproError, UnavailableError, as_internal_error
+
+_M_ARENA_MAX = -8
 
 
 def run_command(is_interrupted: Callable[[], bool]) -> int:
@@ -20,6 +24,8 @@ def run_command(is_interrupted: Callable[[], bool]) -> int:
     # Imports leave many objects and no garbage. Searching them took a fifth of a short command.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    with suppress(AttributeError):  # glibc would keep a heap, never shrunk, for each of our threads
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a script's words may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
