@@ -55,18 +55,18 @@ def measure(work: Path, script: Path, match: str) -> Iterator[Row]:
         )
         for _ in range(_ROUNDS)
     ]
-    cpu, gpu, uv = (
-        sorted(e, key=lambda c: c.seconds)[_ROUNDS // 2] for e in zip(*rounds, strict=True)
-    )
+    ranked = [sorted(e, key=lambda c: c.seconds) for e in zip(*rounds, strict=True)]
+    cpu, gpu, uv = (each[_ROUNDS // 2] for each in ranked)
+    spreads = [f"our runs took {e[0].seconds:.1f} to {e[-1].seconds:.1f} s" for e in ranked]
     yield Row(
         f"{RELEASE} from nothing to a verdict on a CPU script, against uv",
-        f"{cpu.against(uv)}; {cpu.on_disk / 1000:.2f} GB on disk",
+        f"{cpu.against(uv)}; {cpu.on_disk / 1000:.2f} GB on disk; {spreads[0]}",
         "4 times faster; at most 300 MB downloaded and 1.2 GB on disk",
         uv.seconds / cpu.seconds >= 4 and cpu.downloaded <= 300 and cpu.on_disk <= 1200,
     )
     yield Row(
         "The same with a virtual GPU",
-        f"{gpu.against(uv)}; {gpu.on_disk / 1000:.2f} GB on disk",
+        f"{gpu.against(uv)}; {gpu.on_disk / 1000:.2f} GB on disk; {spreads[1]}",
         "2 times faster",
         uv.seconds / gpu.seconds >= 2,
     )

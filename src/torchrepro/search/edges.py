@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, groupby, pairwise
 
+from torchrepro.search.expected_probes import probes_after_each
 from torchrepro.verdicts.judge import Verdict, combined
 
 Samples = Mapping[int, Sequence[Verdict]]
@@ -220,26 +221,26 @@ class Search:
                 # Trying both sides of a likely cure crosses an untestable stretch in two probes.
                 guesses = (at + step for i in beyond for at in self.cures(i) for step in (0, -1))
                 guess = next((i for i in guesses if i in gap), None)
-                # Where old releases come to lack a name has nothing to do with the bug.
-                is_too_old = side.step < 0 and any(map(self.lacks_a_name, beyond))
-                is_an_edge = gap[0] == side[0] and not is_too_old
-                weights = self._weights(gap, side.step) if is_an_edge else None
-                return self._split(gap, allowance, weights) if guess is None else guess
+                return self._split(gap, side, allowance) if guess is None else guess
         # Between inconclusive points there are mostly more of them, so look only a few times.
         gaps = [gap for gap in gaps if not self.fail_alike(gap[0] - side.step, gap[-1] + side.step)]
         if gaps and sum(index in samples for index in side) < _halvings(self.size) + 3:
-            return self._split(max(gaps, key=len), allowance)
+            return self._split(max(gaps, key=len), side, allowance)
         return None
 
-    def _weights(self, gap: list[int], step: int) -> Sequence[float] | None:
-        """Of an edge on the inner side of each point of the gap, and of one beyond its end."""
-        if self.chances is None or len(gap) == 1:
+    def _weights(self, gap: list[int], side: range) -> Sequence[float] | None:
+        """Of a change on the inner side of each point of the gap, and of one beyond its end."""
+        beyond = gap[-1] + side.step
+        # Where old releases come to lack a name has nothing to do with the bug.
+        is_too_old = side.step < 0 and beyond in side and self.lacks_a_name(beyond)
+        if self.chances is None or len(gap) == 1 or is_too_old:
             return None
-        newer_points = [max(index, index - step) for index in (*gap, gap[-1] + step)]
+        newer_points = [max(index, index - side.step) for index in (*gap, beyond)]
         return self.chances([min(index, self.size - 1) for index in newer_points])
 
-    def _split(self, gap: list[int], allowance: int, weights: Sequence[float] | None = None) -> int:
-        """Where it halves the chances, or at a cheap point nearby, if the budget can bear it."""
+    def _split(self, gap: list[int], side: range, allowance: int) -> int:
+        """Where the fewest probes will follow, or at a cheap point nearby, within the budget."""
+        weights = self._weights(gap, side)
         within = [*accumulate(weights or [1] * (len(gap) + 1))]
 
         def larger_share(position: int) -> float:
@@ -248,7 +249,8 @@ class Search:
         def is_affordable(position: int) -> bool:
             return _halvings(max(position, len(gap) - 1 - position)) < allowance
 
-        positions = sorted(filter(is_affordable, range(len(gap))), key=larger_share)
+        cost = probes_after_each(tuple(weights)).__getitem__ if weights else larger_share
+        positions = sorted(filter(is_affordable, range(len(gap))), key=cost)
         cheap = (at for at in positions if larger_share(at) <= 0.75 and self.is_cheap(gap[at]))
         return gap[next(chain(cheap, positions), (len(gap) - 1) // 2)]
 

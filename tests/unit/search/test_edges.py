@@ -4,10 +4,12 @@ import math
 import random
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from torchrepro.search.edges import Edges, Search, flake_rate, transitions
+from torchrepro.search.expected_probes import probes_after_each
 from torchrepro.search.survey import landmarks, next_refinement
 from torchrepro.verdicts.judge import combined
 
@@ -228,3 +230,24 @@ def test_a_point_that_fails_for_another_reason_does_not_bear_a_hint_out(world, u
     probe = truth(first, last, unclear - {bad})
     plain, hinted = Search(size, bad), Search(size, bad, first_testable=lambda: min(testable, bad))
     assert hinted.edges(searched(hinted, probe, {})) == plain.edges(searched(plain, probe, {}))
+
+
+def test_a_probe_is_taken_at_a_likely_edge_and_not_a_patch_away_from_it():
+    def at_series(points):
+        return [1 if at % 3 == 0 else 0.02 for at in points]
+
+    samples = searched(Search(31, 14, chances=at_series), truth(9, 20), {})
+    assert all(at % 3 != 1 for at in samples)
+
+
+@given(st.lists(st.floats(0.001, 1), min_size=2, max_size=7))
+def test_the_expected_probes_are_those_of_the_best_of_all_searches(chances):
+    def after(chances, split):
+        return least(chances[: split + 1]) + least(chances[split + 1 :])
+
+    def least(chances):
+        splits = range(len(chances) - 1)
+        return min((sum(chances) + after(chances, each) for each in splits), default=0)
+
+    expected = [after(chances, each) / sum(chances) for each in range(len(chances) - 1)]
+    assert probes_after_each(tuple(chances)) == pytest.approx(expected)
