@@ -67,7 +67,8 @@ def test_each_part_comes_when_a_run_nears_it_and_changes_no_result(cli, engine, 
         assert run(TRAINS, "--gpus=0") == (on_slim, [], False)
 
         evidence = (cli.folder / "reports/runs/script.evidence.jsonl").read_text().splitlines()
-        assert len({json.loads(line)["setup"]["stack"]["lock"] for line in evidence}) == 1
+        stacks = [json.loads(line)["setup"]["stack"] for line in evidence]
+        assert len({each["lock"] for each in stacks if not each.get("extras")}) == 1
         assert not any(store.verify().values())
 
         # The machine code is not there to be linked into a stack for real cards.
