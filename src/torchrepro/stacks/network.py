@@ -144,6 +144,8 @@ def network_environment() -> dict[str, str]:
         "UV_FIND_LINKS": ",".join(link for link in links if "://" in link or Path(link).exists()),
         **{f"{scheme.upper()}_PROXY": proxy for scheme, proxy in proxies().items()},
         "SSL_CERT_FILE": ca_bundle(),
+        # A full line loses name lookups. glibc would ask again after 5 of the same 10 seconds.
+        "RES_OPTIONS": "timeout:2 attempts:5",
     }
     env = {name: value for name, value in translated.items() if value} | dict(os.environ)
     return env | {
