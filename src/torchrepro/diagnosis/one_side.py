@@ -1,5 +1,7 @@
 """Establishing a bug on one stack, with nothing to compare it to."""
 
+from dataclasses import replace
+
 from torchrepro.diagnosis.diagnosis import Diagnosis
 from torchrepro.errors import UnavailableError, UsageError
 from torchrepro.evidence import failures
@@ -18,7 +20,20 @@ from torchrepro.verdicts.symptoms.error import ErrorSymptom
 
 
 def by_running(prober: Prober, case: Case) -> Diagnosis:
-    """With every stored attempt, since a bisect may have seen what the first one missed."""
+    """A virtual GPU whose size nobody chose gives way to a larger one, if it was too small."""
+    found = _by_every_attempt(prober, case)
+    is_open = found.verdict == "inconclusive" and not case.settings.gpu_memory
+    if not (is_open and found.record and (larger := case.request.on_larger_gpus(found.record))):
+        return found
+    small, large = (f"{each.gpus.memory >> 30} GiB" for each in (case.request, larger))
+    return _by_every_attempt(prober, replace(case, request=larger)).remarking(
+        f"It ran out of memory on a virtual GPU of {small}, so it was given {large}. If running "
+        'out is the bug, say so with --match "out of memory".'
+    )
+
+
+def _by_every_attempt(prober: Prober, case: Case) -> Diagnosis:
+    """With the stored ones, since a bisect may have seen what the first one missed."""
     runs = prober.recall(case.request)
     if case.repeat > len(runs) + 1 and not prober.pace.step:
         prober.pace.begin("Repeating the script", case.repeat - len(runs))

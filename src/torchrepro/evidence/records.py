@@ -15,7 +15,7 @@ UNTESTED = "untested"  # in a record's `inferred`: why the script's text shows t
 RunnerName = Literal["docker", "local"]
 GpuMode = Literal["nvidia", "split", "virtual", "none"]
 AddressOrder = Literal["descending", "ascending"]
-Control = Literal["other kernels", "on the CPU"]  # docs/values.md says what each asks
+Control = Literal["other kernels", "on the CPU", "no hook"]  # docs/values.md says what each asks
 Span = tuple[int, int]  # a first and a last line
 Omission = Literal[  # why work never ran
     "skipped",  # the script stopped short of it, or found the machine wanting

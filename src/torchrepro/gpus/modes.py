@@ -15,7 +15,8 @@ MAX_GPUS = 8
 CARD_MODES = ("nvidia", "split")
 FIRST_TO_COMPUTE = (1, 9)  # older dispatchers cannot hand every op to one kernel
 DEFAULT_MEMORY = 16 << 30
-MAX_MEMORY = 512 << 30  # half of the address range that the layer gives a device
+LARGE_MEMORY = 80 << 30  # for a script that needs more than the default
+MAX_MEMORY = 512 << 30  # a quarter of the address range that the layer gives a device
 CAPABILITIES = (
     *("3.5", "3.7", "5.0", "5.2", "5.3", "6.0", "6.1", "6.2", "7.0", "7.2", "7.5"),
     *("8.0", "8.6", "8.7", "8.9", "9.0", "10.0", "10.3", "11.0", "12.0", "12.1"),

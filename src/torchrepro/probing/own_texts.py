@@ -9,7 +9,7 @@ from torchrepro.evidence.records import Observation, Witness, holds
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.source.messages import messages_in, relabels_in
 from torchrepro.source.syntax import tree_of
-from torchrepro.verdicts.values import event
+from torchrepro.verdicts.values import read_values_or_times
 
 _MOST_TEXTS = 200
 _LARGEST_DATA = 100_000  # bytes, of a file whose phrases are looked for in the output
@@ -34,7 +34,7 @@ def with_its_texts(
         "relabels": _some(text for source in sources.values() for text in relabels_in(source)),
         "names": _some(n for source in sources.values() for n in _defined(source) if n in said),
         "muted": _some([*diverted, *muted_warnings]),
-        "unsaid": _some(each.text for _, each in unsaid) if event(seen, "read") else (),
+        "unsaid": _some(each.text for _, each in unsaid) if read_values_or_times(seen) else (),
     }
     return witness.model_copy(update=texts)
 

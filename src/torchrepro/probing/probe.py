@@ -104,6 +104,8 @@ class Probe:
         if self.control == "other kernels":
             env |= {"TORCHREPRO_CONTROL": self.control, "ATEN_CPU_CAPABILITY": "default"}
             env |= {"TORCHREPRO_PINNED_DRAWS": "1"} if pins_its_draws(script.text) else {}
+            env |= {"TORCHREPRO_GPU_VARY_TIMES": "control"}
+        env |= {"TORCHREPRO_CONTROL": self.control} if self.control == "no hook" else {}
         moved = script.sources if self.control == "on the CPU" else ()
         files = {**script.files, **{name: on_the_cpu(script.files[name]) for name in moved}}
         return replace(script, env=env, files=files)

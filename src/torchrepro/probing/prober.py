@@ -42,7 +42,7 @@ from torchrepro.verdicts.judge import Judgement, undecided
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.symptoms import watch
 from torchrepro.verdicts.symptoms.costs import TIME
-from torchrepro.verdicts.values import lacked_the_hook
+from torchrepro.verdicts.values import event, lacked_the_hook
 
 DEFAULT_TIMEOUT = 300.0
 _TRIES_AT_A_TIMING = 3
@@ -200,7 +200,13 @@ class Prober:
     def _has_run_a_control(self, request: Request, record: Record, control: Control) -> bool:
         if (probe := self._probes.get(record.setup.key)) is None:
             return False
-        self.say_once("Its values came from CPU kernels. Running a control that tests those.")
+        self.say_once(
+            "It crashed on virtual GPUs. Running a control without the hook that computes."
+            if control == "no hook"
+            else "Its values came from CPU kernels. Running a control that tests those."
+            if event(record.observation, "computed")
+            else "Its times between CUDA events were made up. Running a control with others."
+        )
         if record.setup.toolchain and not probe.toolchain:
             probe = with_our_toolchain(probe)
         planned = replace(probe, control=control)

@@ -19,12 +19,11 @@ from torchrepro.probing.notes import Note, Notes, cleaned, lines_of, signal_name
 from torchrepro.probing.probe import Probe
 from torchrepro.probing.recorded_calls import calls_from
 from torchrepro.probing.test_outcomes import outcomes_from
+from torchrepro.probing.value_uses import with_its_uses_of_values
 from torchrepro.probing.watched_runs import cleaned_stall, watched_parts
 from torchrepro.probing.witnessing import cannot_trace_hooks, with_its_witness
 from torchrepro.reproducers.reproducer import Reproducer
-from torchrepro.source.value_checks import first_value_check
 from torchrepro.text import printable
-from torchrepro.verdicts.values import event
 
 _FACT = re.compile(r"^FACT (\{.*\})\n?", re.MULTILINE)
 _TRACED = re.compile(r"^([\w./-]+):([0-9]{1,9})$", re.MULTILINE)
@@ -144,15 +143,7 @@ def observation_from(stdout: bytes, probe: Probe, own_paths: Mapping[str, str]) 
     if probe.witnessed:
         misses_hooks = cannot_trace_hooks(probe.stack, probe.gpu.count)
         seen = with_its_witness(seen, reply.witness, notes, script, misses_hooks)
-    return _with_value_check(seen, script) if event(seen, "read") else seen
-
-
-def _with_value_check(seen: Observation, script: Reproducer) -> Observation:
-    for name in dict.fromkeys([script.name, *seen.ran]):
-        if name in script.files and (line := first_value_check(script.files[name])):
-            check = LayerEvent(kind="checked", detail=f"{name}:{line}")
-            return seen.model_copy(update={"events": (*seen.events, check)})
-    return seen
+    return with_its_uses_of_values(seen, script)
 
 
 def _split_facts(output: str) -> tuple[str, dict[str, JsonValue]]:

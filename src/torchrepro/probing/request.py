@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from torchrepro.evidence.failures import ending
 from torchrepro.evidence.records import Record
-from torchrepro.gpus.modes import GpuRequest
+from torchrepro.gpus.modes import DEFAULT_MEMORY, LARGE_MEMORY, GpuRequest
 from torchrepro.reproducers.reproducer import Reproducer
 from torchrepro.stacks.spec import StackSpec
 from torchrepro.verdicts.judge import Judgement, Premises, judge
@@ -59,6 +60,13 @@ class Request:
         noted = {name: words for name, words in self.script.inferred.items() if name != "gpus"}
         gpus = replace(self.gpus, count=0, mode=None, declined=True, inferred=False)
         return replace(self, script=replace(self.script, inferred=noted), gpus=gpus)
+
+    def on_larger_gpus(self, failed: Record) -> "Request | None":
+        """If that run had filled virtual GPUs of the default size."""
+        is_full = "CUDA out of memory" in ending(failed.observation)
+        if is_full and failed.setup.gpu.mode == "virtual" and self.gpus.memory == DEFAULT_MEMORY:
+            return replace(self, gpus=replace(self.gpus, memory=LARGE_MEMORY))
+        return None
 
     def watched(self, watch: Watch | None) -> "Request":
         """Every symptom but an error needs its runs watched."""

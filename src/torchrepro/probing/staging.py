@@ -155,7 +155,7 @@ class Stage:
         if self.gpus.info.computes:
             own["TORCHREPRO_COMPUTE_SECONDS"] = str(timeout / 2)
             if isinstance(self.runner, ContainerRunner):
-                own["TORCHREPRO_COMPUTE_MEMORY"] = str(self.runner.memory // 2)
+                own["TORCHREPRO_COMPUTE_MEMORY"] = str(self.runner.memory)
         if self.runner.name == "local" and not self._has_compiler:
             compilers.hide_compilers(host / "programs")
             own["PATH"] = _joined(str(inside / "programs"), self.env["PATH"])

@@ -147,7 +147,7 @@ class LabReport:
             for each in self.findings
             if each.record
             and each.diagnosis.request.ignore_values
-            and any(event.kind == "readback" for event in each.record.observation.events)
+            and any(event.kind in ("readback", "paced") for event in each.record.observation.events)
         ]
 
 

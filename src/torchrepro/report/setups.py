@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from torchrepro.evidence.records import UNTESTED, GpuInfo, Record
-from torchrepro.gpus.modes import LIMITS
+from torchrepro.gpus.modes import DEFAULT_MEMORY, LIMITS
 from torchrepro.report.markdown import code, plain, table
 from torchrepro.stacks.locks import apex_locks
 from torchrepro.text import count_of
@@ -36,7 +36,9 @@ _VALUES = {
 def gpus_in_words(gpu: GpuInfo) -> str:
     if gpu.mode == "virtual":
         capability = f" of capability {gpu.capability}" if gpu.capability else ""
-        return count_of(gpu.count, "virtual GPU") + capability
+        is_sized = gpu.memory and gpu.memory != DEFAULT_MEMORY
+        size = f" with {(gpu.memory or 0) / 2**30:.3g} GiB" if is_sized else ""
+        return count_of(gpu.count, "virtual GPU") + capability + size
     if gpu.mode == "split":
         return f"one {gpu.cards[0]} split into {gpu.count}"
     if gpu.mode == "nvidia":

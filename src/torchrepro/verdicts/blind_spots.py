@@ -5,7 +5,13 @@ import re
 from torchrepro.evidence.records import Observation, Record, Witness
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.signatures import Signature
-from torchrepro.verdicts.values import ABOUT_VALUES, event, launched_kernels
+from torchrepro.verdicts.values import (
+    ABOUT_VALUES,
+    decided_by_a_time,
+    details,
+    event,
+    launched_kernels,
+)
 
 _SHARED_MEMORY_HIDES = ("CUDA error: an illegal memory access was encountered",)
 # Errors that only a running kernel or the real vendor libraries raise.
@@ -24,6 +30,10 @@ _NEEDS_A_CARD = (
     "CUDA error: too many blocks in cooperative launch",
     "CUDA error: invalid device function, invalid program counter, hardware stack error",
     "CUDA error: invalid resource handle, unknown error",
+    "CUDA error: device not ready",
+    # A vendor library's own calls may be what a capture refuses.
+    "CUDA error: operation not permitted when stream is capturing",
+    "CUDA error: operation failed due to a previous error during capture",
     "CUDA error: too many resources requested for launch",
     "CUDA error: no kernel image is available for execution on the device",
     "block: [0,0,0], thread: [0,0,0] Assertion `srcIndex < srcSelectDimSize` failed",
@@ -91,6 +101,14 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
         )
     if any(map(_ABOUT_THE_POOL.search, signature.patterns)) and (doubt := _no_pool(record)):
         return doubt
+    if doubt := worded_by_a_time(seen, signature):
+        return doubt
+    if _may_be_a_printed_time(seen, signature):
+        return Doubt(
+            DoubtKind.BLIND_SPOT,
+            "the bug's figures did not appear, but they may be times between CUDA events, which "
+            "virtual GPUs make up; use a real card",
+        )
     if place := event(seen, "checked"):
         passed = f"the script checks values ({place}) and passed"
         return Doubt(DoubtKind.CPU_VALUES, f"{passed}, {_UNLESS_IN_HOST_CODE}")
@@ -98,6 +116,21 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
         unseen = "the bug's words depend on values and did not appear"
         return Doubt(DoubtKind.CPU_VALUES, f"{unseen}, {_UNLESS_IN_HOST_CODE}")
     return None
+
+
+def worded_by_a_time(seen: Observation, signature: Signature) -> Doubt | None:
+    """A made-up time chose whether the script printed the bug's words."""
+    for place, _, words in (each.partition("\n") for each in details(seen, "worded")):
+        texts = (each.strip(" :=") for each in words.splitlines() if _WORD.search(each))
+        if signature.found_in(words) or any(t in e for t in texts for e in signature.patterns):
+            return Doubt(DoubtKind.BLIND_SPOT, decided_by_a_time(place))
+    return None
+
+
+def _may_be_a_printed_time(seen: Observation, signature: Signature) -> bool:
+    has_figures = any(re.search(r"\d|\\d|True|False", each) for each in signature.patterns)
+    is_timed = event(seen, "timed") is not None
+    return is_timed and has_figures and _may_be_printed_from_values(signature, seen.witness)
 
 
 def _may_be_printed_from_values(signature: Signature, witness: Witness | None) -> bool:
@@ -117,6 +150,9 @@ def _may_be_printed_from_values(signature: Signature, witness: Witness | None) -
 def printed_cpu_values(seen: Observation) -> Doubt | None:
     """Values that look right do not clear a card's kernels, and a printed one cannot be ignored."""
     doubt = Doubt(DoubtKind.BLIND_SPOT, f"the output looks right, {_CPU_VALUES}")
+    if event(seen, "timed") is not None:
+        made_up = "the output looks right, but virtual GPUs make up its times; use a real card"
+        return doubt if event(seen, "read") else Doubt(DoubtKind.BLIND_SPOT, made_up)
     return doubt if event(seen, "read") else None
 
 

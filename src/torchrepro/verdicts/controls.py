@@ -35,6 +35,12 @@ def still_needed(
     """
     if (other := controls.get("other kernels")) is None:
         return "other kernels"
+    if not shows(other) and event(other.observation, "timed") is not None:
+        return Doubt(
+            DoubtKind.CPU_VALUES,
+            "but it did not show in a control with other made-up times between CUDA events, and "
+            "other CPU kernels; use a real card, or --ignore-values if it depends on neither",
+        )
     if not shows(other):
         return _doubt("it did not show when they computed in float64, without vector instructions")
     if (op := event(other.observation, "unusual")) is None:

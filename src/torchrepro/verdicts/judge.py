@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Literal
 
 from torchrepro.evidence.records import Control, Record
-from torchrepro.verdicts import controls, witness
+from torchrepro.verdicts import controls, crashes, witness
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.readings import reading_of
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.symptoms.symptom import Reading, Symptom
-from torchrepro.verdicts.values import event
+from torchrepro.verdicts.values import event, read_values_or_times
 from torchrepro.verdicts.witness import Trail
 
 Verdict = Literal["reproduced", "absent", "inconclusive"]
@@ -91,7 +91,8 @@ class _Hearing:
             return undecided(doubt)
         if reading.blind_spot and not self._has_shown_the_bug(record):
             return undecided(reading.blind_spot)
-        if record.observation.witness and (needed := self._needed_by(record, reading)):
+        can_be_controlled = record.observation.witness or reading.is_a_crash
+        if can_be_controlled and (needed := self._needed_by(record, reading)):
             if isinstance(needed, Doubt):
                 return undecided(needed.after(f"{reading.words.rstrip('.')},"))
             unrun = Doubt(DoubtKind.CPU_VALUES, f"{reading.words}, but its control was not run")
@@ -144,15 +145,14 @@ class _Hearing:
     def _needed_by(self, record: Record, reading: Reading) -> Control | Doubt | None:
         """What stands between a sighting and its being one that a card would have too."""
         premises, seen = self.premises, record.observation
-        is_settled = premises.ignore_values or premises.is_in_host_code
-        depends = event(seen, "computed" if seen.stall else "read")
-        if is_settled or not (reading.shows and reading.may_rest_on_values and depends):
+        if premises.is_in_host_code or not reading.shows:
             return None
-        found = {
-            each.setup.control: each
-            for each in self._records
-            if each.setup.control and _controls(each, record)
-        }
+        if reading.is_a_crash and crashes.may_be_the_hooks(seen):
+            control = self._controls_of(record).get("no hook")
+            return crashes.still_needed(record, control, self._shows_without_values)
+        depends = event(seen, "computed") if seen.stall else read_values_or_times(seen)
+        if premises.ignore_values or not (reading.may_rest_on_values and depends):
+            return None
 
         def shows(control: Record) -> bool:
             return isinstance(each := self._read(control), Reading) and each.shows
@@ -165,7 +165,17 @@ class _Hearing:
                 and witness.no_chance(control.observation, trails, is_a_variant=False) is None
             )
 
-        return controls.still_needed(found, shows, passes)
+        return controls.still_needed(self._controls_of(record), shows, passes)
+
+    def _controls_of(self, record: Record) -> dict[Control, Record]:
+        return {
+            each.setup.control: each
+            for each in self._records
+            if each.setup.control and _controls(each, record)
+        }
+
+    def _shows_without_values(self, record: Record) -> bool:
+        return isinstance(each := reading_of(self.symptom, record, True), Reading) and each.shows
 
 
 def _controls(control: Record, record: Record) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Raised, Record, TestOutcome
-from torchrepro.verdicts import values
+from torchrepro.verdicts import crashes, values
 from torchrepro.verdicts.doubts import CUT_SHORT, DISTURBED, Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_about
 from torchrepro.verdicts.setup_failures import setup_problem
@@ -89,7 +89,9 @@ class Outcomes:
             return Outcome("skipped", "its tests tell why it ended as it did")
         if self._cut_short:
             return Outcome.not_run(self._cut_short.after("after the last test:"))
-        return Outcome("failed", f"after the last test: {failures.ending(seen)}")
+        return self._hooks_crash or Outcome(
+            "failed", f"after the last test: {failures.ending(seen)}"
+        )
 
     @cached_property
     def _stopped(self) -> Doubt:
@@ -115,7 +117,20 @@ class Outcomes:
         seen = self.record.observation
         own = [e for e in tracebacks.frames(seen.crash.python if seen.crash else "") if e.is_own]
         words = failures.death(seen) if self.is_a_suite else failures.ending(seen)
-        return Outcome("failed", words, line=f"{own[0].file}:{own[0].line}" if own else None)
+        line = f"{own[0].file}:{own[0].line}" if own else None
+        return self._hooks_crash or Outcome("failed", words, line=line)
+
+    @cached_property
+    def _hooks_crash(self) -> Outcome | None:
+        """No control is run for a table."""
+        seen = self.record.observation
+        if not (crashes.may_be_the_hooks(seen) and values.event(seen, "computed")):
+            return None
+        sentence = (
+            f"it crashed ({failures.ending(seen)}), which the hook that computes the values of "
+            "virtual GPUs may have caused; check that with `run --match`, or with --no-compute"
+        )
+        return Outcome.not_run(Doubt(DoubtKind.GPU_LAYER, sentence))
 
     def _raised(self, error: Raised) -> Outcome:
         """What another test looked for in vain is no excuse for this one."""

@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 
 from torchrepro.evidence import failures
 from torchrepro.evidence.records import UNTESTED, Observation, Record
-from torchrepro.verdicts import values, withheld
+from torchrepro.verdicts import crashes, values, withheld
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.setup_failures import SetupProblem, setup_problem
 
@@ -43,7 +43,7 @@ def _doubts(record: Record, ignore_values: bool) -> Iterator[Doubt]:
             f"the script imported torch {other}, and not the stack's {record.setup.stack.torch}; "
             "remove the copy that its files or packages bring",
         )
-    for sentence in _faults_of_the_gpu_layer(seen):
+    for sentence in _faults_of_the_gpu_layer(record):
         yield Doubt(DoubtKind.GPU_LAYER, sentence)
     if seen.out_of_memory:
         advice = "raise TORCHREPRO_MEMORY if it needs more"
@@ -77,7 +77,8 @@ def _other_torch(record: Record) -> str | None:
     return None if same and ours.local in (None, its.local or ours.local) else imported
 
 
-def _faults_of_the_gpu_layer(seen: Observation) -> Iterator[str]:
+def _faults_of_the_gpu_layer(record: Record) -> Iterator[str]:
+    seen = record.observation
     if (call := values.event(seen, "unsupported")) is not None:
         yield f"the GPU layer has no stand-in for {call}"
     if (crash := values.event(seen, "crash")) is not None:
@@ -85,6 +86,7 @@ def _faults_of_the_gpu_layer(seen: Observation) -> Iterator[str]:
     has_died = seen.signal or any(each.signal for each in seen.children)
     if has_died and (op := values.event(seen, "answered")) is not None:
         yield f"the GPU layer had cut {op} short, and may have caused the crash"
+    yield from filter(None, [crashes.fault_of_the_layer(record)])
 
 
 def _out_of_time(seen: Observation) -> str:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from torchrepro.errors import UsageError
 from torchrepro.evidence import failures
-from torchrepro.evidence.records import Observation
-from torchrepro.gpus.modes import DEFAULT_MEMORY, MAX_GPUS, MAX_MEMORY, GpuRequest
+from torchrepro.evidence.records import Record
+from torchrepro.gpus.modes import MAX_GPUS, MAX_MEMORY, GpuRequest
 from torchrepro.issues.issue import FOLLOWS_TORCH, Candidate, Issue, Versions
 from torchrepro.probing.request import Request
 from torchrepro.settings.case import Case
@@ -95,8 +95,9 @@ def _with_its_gpus(
     return gpus, changes
 
 
-def with_what_it_lacked(request: Request, seen: Observation) -> tuple[Request, str] | None:
+def with_what_it_lacked(request: Request, record: Record) -> tuple[Request, str] | None:
     """For a run that stopped short of the bug for want of something; and what that is."""
+    seen = record.observation
     words, stack, gpus = failures.ending(seen), request.stack, request.gpus
     module = re.search(r"No module named '(\w+)'|pip install (\w+)", words)
     package = PACKAGES.get(module[1] or module[2]) if module else None
@@ -111,11 +112,8 @@ def with_what_it_lacked(request: Request, seen: Observation) -> tuple[Request, s
     if folder and (marker := f"{folder[1]}/.keep") not in request.script.files:
         script = replace(request.script, files={**request.script.files, marker: b""})
         return replace(request, script=script), f"a folder {folder[1]}"
-    is_virtual = (
-        any(each.kind in ("hooked", "skipped") for each in seen.events) or gpus.mode == "virtual"
-    )
-    if "CUDA out of memory" in words and is_virtual and gpus.memory == DEFAULT_MEMORY:
-        return replace(request, gpus=replace(gpus, memory=80 << 30)), "80 GiB of GPU memory"
+    if larger := request.on_larger_gpus(record):
+        return larger, f"{larger.gpus.memory >> 30} GiB of GPU memory"
     return None
 
 

@@ -91,7 +91,7 @@ class Trials:
             return
         yield trial
         record = trial.found.record
-        if record and (more := setups.with_what_it_lacked(request, record.observation)):
+        if record and (more := setups.with_what_it_lacked(request, record)):
             place = len(self.made) - 1
             for each in self.of(candidate, more[0]):
                 self.made[place] = replace(trial, is_superseded=bool(each.found.record))

@@ -77,7 +77,7 @@ if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_UNTRACED" not in os.environ:
     for _watcher in ("tracing", "unseen"):
         importlib.import_module("torchrepro_" + _watcher).start()
 
-if "TORCHREPRO_COMPUTE" in os.environ:
+if "TORCHREPRO_COMPUTE" in os.environ and os.environ.get("TORCHREPRO_CONTROL") != "no hook":
     importlib.import_module("torchrepro_compute").start()
 
 if "TORCHREPRO_NOTES" in os.environ and "TORCHREPRO_CALLS" in os.environ:

@@ -57,6 +57,7 @@ def shake(reseed: bool) -> None:
     for _ in range(_attempt):  # each takes up a process id
         threading.Thread(target=int).start()
     _skew_the_clocks()
+    os.environ["TORCHREPRO_GPU_VARY_TIMES"] = str(_attempt)
 
     def on_event(frame: Any, event: str, function: Any) -> None:
         if event != "c_return":

@@ -76,6 +76,19 @@ def is_own(frame: Any) -> bool:
     return frame is not None and is_own_file(frame.f_code.co_filename)
 
 
+def own_place() -> str:
+    """The script's innermost on this thread's stack, as path:line; or nothing."""
+    frame: Any = sys._getframe()
+    while frame and not is_own(frame):
+        frame = frame.f_back
+    return "{}:{}".format(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+
+
+def place_for_the_layer() -> bytes:
+    """The GPU layer calls this from C."""
+    return os.fsencode(own_place().replace(_own_folder, "", 1))
+
+
 def describe(
     error: BaseException, trace: Any = None, kept: int = _KEPT_CHARACTERS
 ) -> Dict[str, str]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from torchrepro.evidence import failures, tracebacks
 from torchrepro.evidence.records import Handled, Observation, Raised, Record
 from torchrepro.text import one_line
-from torchrepro.verdicts import values, withheld
-from torchrepro.verdicts.blind_spots import hidden_by_the_mode
+from torchrepro.verdicts import crashes, values, withheld
+from torchrepro.verdicts.blind_spots import hidden_by_the_mode, worded_by_a_time
 from torchrepro.verdicts.controls import is_a_failed_check
 from torchrepro.verdicts.doubts import Doubt, DoubtKind
 from torchrepro.verdicts.run_doubts import doubt_from_failure
@@ -83,7 +83,14 @@ class ErrorSymptom(Symptom):
             if all(problem and problem.is_ours for problem in problems):
                 return doubt_from_failure(record, problems[0])
         by_values = is_a_failed_check(errors[0]) if errors else not _WARNING.search(line)
-        shown = Reading(True, "", may_rest_on_values=by_values and not seen.signal)
+        if not errors and (doubt := worded_by_a_time(seen, self.signature)):
+            return doubt
+        shown = Reading(
+            True,
+            "",
+            may_rest_on_values=by_values and not seen.signal,
+            is_a_crash=crashes.ended_in_a_crash(seen),
+        )
         if seen.exit_code == 0:
             return replace(shown, words=one_line(f"the script exited 0, but showed: {line}"))
         if not errors and (other := failures.failure(seen)):

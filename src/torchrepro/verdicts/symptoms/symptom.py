@@ -17,6 +17,7 @@ class Reading:
     blind_spot: Doubt | None = None  # why the run's GPU mode may have hidden something
     rests_on_silence: bool = False  # so it holds only if the bug's code ran
     may_rest_on_values: bool = False  # and so on the CPU's kernels, where those stood in
+    is_a_crash: bool = False  # and so may be the hook's, where that was in place
     unconfirmed: Doubt | None = None  # why the bug's words may have appeared without the bug
 
 

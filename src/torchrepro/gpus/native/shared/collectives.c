@@ -6,14 +6,17 @@
 #include "layer.h"
 #include "reduce.h"
 
-struct pending {
-    struct operation operation;
-    bool done;
-    struct pending *next;
+struct batch {
+    size_t count;
+    struct operation operations[];
 };
 
-static _Thread_local struct pending *first, *last;
+static _Thread_local struct batch *pending;
 static _Thread_local int depth;
+
+static size_t size_of_batch(size_t count) {
+    return sizeof(struct batch) + count * sizeof(struct operation);
+}
 
 static size_t message_size(const struct operation *op) {
     return op->count * element_size(op->type);
@@ -77,58 +80,70 @@ static bool receive_part(const struct operation *op) {
 }
 
 /* DataParallel broadcasts on every step. With all ranks in this batch, copy on the device. */
-static void broadcast_directly(struct pending *start) {
-    const struct mailbox *box = start->operation.box;
-    struct pending *members[MAX_RANKS] = {0};
+static void broadcast_directly(const struct batch *batch, size_t start, bool *done) {
+    const struct operation *first = &batch->operations[start], *members[MAX_RANKS] = {0};
     int found = 0;
-    for (struct pending *each = start; each; each = each->next) {
-        const struct operation *op = &each->operation;
-        if (each->done || strcmp(op->box->group, box->group) != 0 || members[op->box->rank]) {
+    for (size_t i = start; i < batch->count; i++) {
+        const struct operation *op = &batch->operations[i];
+        if (done[i] || strcmp(op->box->group, first->box->group) != 0 || members[op->box->rank]) {
             continue;
         }
-        if (op->collective != BROADCAST || op->root != start->operation.root ||
-            message_size(op) != message_size(&start->operation)) {
+        if (op->collective != BROADCAST || op->root != first->root ||
+            message_size(op) != message_size(first)) {
             return;
         }
-        members[op->box->rank] = each;
+        members[op->box->rank] = op;
         found++;
     }
-    if (found < box->ranks) return;
-    const struct operation *root = &members[start->operation.root]->operation;
+    if (found < first->box->ranks) return;
+    const struct operation *root = members[first->root];
     for (int rank = 0; rank < found; rank++) {
-        const struct operation *op = &members[rank]->operation;
+        const struct operation *op = members[rank];
         if (op->output != root->input) {
             device_copy(op->output, root->input, message_size(op), op->stream, root->stream);
         }
-        members[rank]->done = true;
+        done[op - batch->operations] = true;
     }
+}
+
+static int carry_out(const void *data) {
+    const struct batch *batch = data;
+    bool ok = true, *done = allocate(batch->count);
+    for (size_t i = 0; i < batch->count; i++) {
+        if (!done[i]) broadcast_directly(batch, i, done);
+        if (!done[i]) ok = ok && send_part(&batch->operations[i]);
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        if (!done[i]) ok = ok && receive_part(&batch->operations[i]);
+    }
+    free(done);
+    return ok ? SUCCESS : report_unsupported("a collective whose ranks disagree on its size");
+}
+
+static int start_on_its_stream(const struct batch *batch) {
+    void *stream = batch->operations[0].stream;
+    for (size_t i = 1; i < batch->count; i++) {
+        void *other = batch->operations[i].stream;
+        if (other != stream && (is_captured(other) || is_captured(stream))) {
+            return report_unsupported("a capture of collectives on several streams at once");
+        }
+    }
+    return run_on(stream, carry_out, batch, size_of_batch(batch->count));
 }
 
 void begin_batch(void) { depth++; }
 
 int end_batch(void) {
     if (depth > 0 && --depth > 0) return SUCCESS;
-    bool ok = true;
-    for (struct pending *each = first; each; each = each->next) {
-        if (!each->done) broadcast_directly(each);
-        if (!each->done) ok = ok && send_part(&each->operation);
-    }
-    while (first) {
-        struct pending *each = first;
-        if (!each->done) ok = ok && receive_part(&each->operation);
-        first = each->next;
-        free(each);
-    }
-    return ok ? SUCCESS : report_unsupported("a collective whose ranks disagree on its size");
+    int status = pending ? start_on_its_stream(pending) : SUCCESS;
+    drop_batch();
+    return status;
 }
 
 void drop_batch(void) {
     depth = 0;
-    while (first) {
-        struct pending *each = first;
-        first = each->next;
-        free(each);
-    }
+    free(pending);
+    pending = NULL;
 }
 
 int submit(struct operation operation) {
@@ -136,11 +151,12 @@ int submit(struct operation operation) {
         operation.root < 0 || operation.root >= operation.box->ranks) {
         return report_unsupported("a collective with this element type, reduction or root");
     }
-    struct pending *added = allocate(sizeof *added);
-    added->operation = operation;
-    if (first) last->next = added;
-    else first = added;
-    last = added;
+    size_t count = pending ? pending->count : 0;
+    struct batch *grown = allocate(size_of_batch(count + 1));
+    if (pending) memcpy(grown, pending, size_of_batch(count));
+    grown->operations[grown->count++] = operation;
+    free(pending);
+    pending = grown;
     begin_batch();
     return end_batch();
 }

@@ -46,6 +46,11 @@ bool device_read(void *host, const void *device, size_t size, void *stream);
 void device_write(void *device, const void *host, size_t size, bool known, void *stream);
 void device_copy(void *to, const void *from, size_t size, void *to_stream, void *from_stream);
 
+/* Each mode: work on a stream is done at once, unless a capture takes a copy of its data. */
+typedef int work(const void *data);
+bool is_captured(void *stream);
+int run_on(void *stream, work *run, const void *data, size_t size);
+
 /* Each mode: how a crash in this thread, outside our own code, is still our doing. Or NULL. */
 const char *our_part_in_a_crash(void);
 

@@ -50,6 +50,11 @@ static void patch_function(const char *name, uint64_t offset, uint64_t size, voi
     mprotect(page, length, PROT_READ | PROT_EXEC);
 }
 
+static _Atomic size_t libraries_loaded;
+
+/* The hook looks for new ops when this has changed. */
+EXPORTED size_t torchrepro_libraries_loaded(void) { return libraries_loaded; }
+
 static bool first_sight(const struct dl_phdr_info *object) {
     /* By name too: an unloaded object's address can be given to another. */
     static struct {
@@ -71,6 +76,7 @@ static bool first_sight(const struct dl_phdr_info *object) {
 
 static int patch_object(struct dl_phdr_info *object, UNUSED size_t size, UNUSED void *context) {
     if (!first_sight(object)) return 0;
+    libraries_loaded++;
     note_cuda_runtime(object->dlpi_name);
     visit_functions_of_file(object->dlpi_name, patch_function, object);
     return 0;

@@ -105,4 +105,15 @@ void device_copy(void *to, const void *from, size_t size, void *to_stream, void 
     if (to_stream != from_stream) wait_for(to_stream);
 }
 
+bool is_captured(void *stream) {
+    int state = 0;
+    if (cuda_version >= 1000) ORIGINAL("cudaStreamIsCapturing", void *, int *)(stream, &state);
+    return state;
+}
+
+/* The collectives wait for the stream, which a capture would refuse where NCCL's do not. */
+int run_on(void *stream, work *run, const void *data, UNUSED size_t size) {
+    return is_captured(stream) ? report_unsupported("a collective in a CUDA graph") : run(data);
+}
+
 const char *our_part_in_a_crash(void) { return NULL; }

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
+#include <stdio.h>
 
 #include "../shared/elf_symbols.h"
 #include "virtual.h"
@@ -72,6 +73,10 @@ PYTHON void *PyEval_GetFrame(void);
 PYTHON void *PyObject_GetAttrString(void *object, const char *name);
 PYTHON void Py_IncRef(void *object);
 PYTHON void Py_DecRef(void *object);
+PYTHON void *PyImport_ImportModule(const char *name);
+PYTHON void *PyObject_CallMethod(void *object, const char *name, const char *format, ...);
+PYTHON char *PyBytes_AsString(void *bytes);
+PYTHON void PyErr_Clear(void);
 PYTHON extern char _Py_NoneStruct;
 PYTHON extern char PyUnicode_Type;
 
@@ -110,4 +115,17 @@ bool called_through_module(const char *module) {
     Py_DecRef(frame);
     PyGILState_Release(state);
     return found;
+}
+
+void scripts_place(char *place, size_t size) {
+    place[0] = 0;
+    if (!has_python()) return;
+    int state = PyGILState_Ensure();
+    void *notes = PyImport_ImportModule("torchrepro_notes");
+    void *found = notes ? PyObject_CallMethod(notes, "place_for_the_layer", NULL) : NULL;
+    if (found) snprintf(place, size, "%s", PyBytes_AsString(found));
+    else PyErr_Clear();
+    Py_DecRef(found);
+    Py_DecRef(notes);
+    PyGILState_Release(state);
 }

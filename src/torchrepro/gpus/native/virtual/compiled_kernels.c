@@ -4,8 +4,6 @@
 
 #include "virtual.h"
 
-enum { INVALID_VALUE = 1 };
-
 STAND_IN(cuFuncGetAttribute, int *value, int attribute) {
     /* In the order of CUfunction_attribute. A kernel uses few registers, and spills none. */
     const int answers[] = {1024, 0, 0, 0, 32, compute_capability(), compute_capability()};
@@ -50,7 +48,7 @@ static _Thread_local struct launch *record;
 
 EXPORTED void torchrepro_record_launches(struct launch *into) { record = into; }
 
-static int launch(const unsigned grid[3], void *const *parameters) {
+static int launch(const unsigned grid[3], void *stream, void *const *parameters) {
     if (record && parameters) {
         record->launches++;
         memcpy(record->grid, grid, sizeof record->grid);
@@ -58,33 +56,16 @@ static int launch(const unsigned grid[3], void *const *parameters) {
             memcpy(&record->parameters[i], parameters[i], (size_t)record->sizes[i]);
         }
     }
-    skip_kernel();
-    return SUCCESS;
+    return skip_compiled_kernel(stream);
 }
 
 STAND_IN(cuLaunchKernel, UNUSED void *function, unsigned x, unsigned y, unsigned z,
          UNUSED unsigned threads_x, UNUSED unsigned threads_y, UNUSED unsigned threads_z,
-         UNUSED unsigned shared_memory, UNUSED void *stream, void *const *parameters) {
-    return launch((const unsigned[]){x, y, z}, parameters);
+         UNUSED unsigned shared_memory, void *stream, void *const *parameters) {
+    return launch((const unsigned[]){x, y, z}, stream, parameters);
 }
 
-/* A CUlaunchConfig begins with the grid. */
-STAND_IN(cuLaunchKernelEx, const unsigned *config, UNUSED void *function, void *const *parameters) {
-    return launch(config, parameters);
-}
-
-/* These time each configuration of one kernel, only to choose which of them is launched. All have
- * been compiled by then, and a card may choose any. Timings that shape the graph, as
- * max-autotune's do, come from other modules. */
-bool is_tuning_a_kernel(void) {
-    static const char *const tuners[] = {
-        "triton.runtime.autotuner",
-        "torch._inductor.runtime.triton_heuristics",
-        "torch._inductor.triton_heuristics",   /* 2.1 to 2.3 */
-        "torch._inductor.triton_ops.autotune", /* 2.0 */
-    };
-    for (size_t i = 0; i < COUNT_OF(tuners); i++) {
-        if (called_through_module(tuners[i])) return true;
-    }
-    return false;
+STAND_IN(cuLaunchKernelEx, const struct launch_config *config, UNUSED void *function,
+         void *const *parameters) {
+    return launch(config->grid, config->stream, parameters);
 }

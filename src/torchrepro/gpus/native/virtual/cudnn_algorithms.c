@@ -31,7 +31,8 @@ STAND_IN(cudnnFindConvolutionForwardAlgorithmEx, UNUSED void *handle, UNUSED voi
          UNUSED void *input_data, UNUSED void *filter, UNUSED void *filter_data,
          UNUSED void *convolution, UNUSED void *output, UNUSED void *output_data,
          UNUSED int wanted, int *count, struct performance *results) {
-    skip_kernel();
+    if (is_any_capture_open()) return report_unsupported("cuDNN's benchmark during a capture");
+    skip_kernel(library_stream("cudnnFind"));
     return offer_algorithm(count, results);
 }
 ALSO_STANDS_IN_FOR(cudnnFindConvolutionBackwardDataAlgorithmEx,

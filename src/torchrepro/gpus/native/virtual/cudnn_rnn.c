@@ -70,8 +70,7 @@ STAND_IN(cudnnSetRNNDescriptor_v8, struct rnn *rnn, UNUSED int algorithm, enum c
 
 /* It seeds the states with a kernel. An RNN without dropout has none. */
 STAND_IN(cudnnSetDropoutDescriptor, UNUSED void *descriptor, UNUSED void *handle, void *states) {
-    if (states) skip_kernel();
-    return SUCCESS;
+    return states ? skip_library_kernel("cudnnSet", library_stream("cudnnSet")) : SUCCESS;
 }
 
 STAND_IN(cudnnGetRNNWeightSpaceSize, UNUSED void *handle, const struct rnn *rnn, size_t *size) {

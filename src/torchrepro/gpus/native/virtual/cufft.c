@@ -13,5 +13,5 @@ STAND_IN(cufftXtMakePlanMany, UNUSED int plan, UNUSED int rank, UNUSED void *siz
          UNUSED long output_distance, UNUSED int output_type, UNUSED long batch,
          size_t *workspace) {
     *workspace = 0;
-    return SUCCESS;
+    return status_of_starting("cufftXtMakePlanMany");
 }

@@ -41,6 +41,7 @@ static void mark(int device, uintptr_t start, uintptr_t end, bool known) {
     cut(&unknown[device], start, end);
     if (!known) add(&unknown[device], start, end);
     pthread_mutex_unlock(&lock);
+    if (!known) tell_sharers_of_unknown(device, start, end);
 }
 
 EXPORTED void torchrepro_forget_device(int device) {
@@ -48,15 +49,11 @@ EXPORTED void torchrepro_forget_device(int device) {
     mark(device, 0, UINTPTR_MAX, false);
 }
 
-void skip_kernel(void) {
-    if (!owe_kernel()) torchrepro_forget_device(current_device());
-}
-
 void set_known(const void *address, size_t size, bool known) {
     if (size) mark(owner_of(address), (uintptr_t)address, (uintptr_t)address + size, known);
 }
 
-bool is_known(const void *address, size_t size) {
+bool is_known_here(const void *address, size_t size) {
     if (!size || !is_device_memory(address)) return true;
     uintptr_t start = (uintptr_t)address;
     pthread_mutex_lock(&lock);
@@ -64,6 +61,11 @@ bool is_known(const void *address, size_t size) {
     while (span && (span->end <= start || span->start >= start + size)) span = span->next;
     pthread_mutex_unlock(&lock);
     return !span;
+}
+
+bool is_known(const void *address, size_t size) {
+    uintptr_t start = (uintptr_t)address;
+    return is_known_here(address, size) && !(size && is_doubted_by_a_sharer(start, start + size));
 }
 
 EXPORTED bool torchrepro_is_known(const void *address, size_t size) {
@@ -79,5 +81,5 @@ EXPORTED bool torchrepro_is_all_known(void) {
     pthread_mutex_lock(&lock);
     for (int device = 0; device < MAX_DEVICES; device++) all &= !unknown[device];
     pthread_mutex_unlock(&lock);
-    return all;
+    return all && !is_doubted_by_a_sharer(0, UINTPTR_MAX);
 }

@@ -60,7 +60,7 @@ STAND_IN(cudaGetDeviceProperties, char *properties, int device) {
     struct cursor *at = &(struct cursor){properties, 256};
 
     if (cuda_version >= 1000) put_ints(at, 4, device + 1), put_ints(at, 3, 0); /* uuid, luid */
-    put(at, 8, device_memory_size());
+    put(at, 8, memory_size_of(device));
     put(at, 8, BLOCK_SHARED_MEMORY);
     put_ints(at, 1, REGISTERS), put_ints(at, 1, WARP);
     put(at, 8, INT_MAX);                                   /* memPitch */
@@ -103,7 +103,8 @@ STAND_IN(cudaDeviceGetAttribute, int *value, int attribute, int device) {
         {36, CLOCK_KHZ}, {37, MEMORY_BUS_BITS}, {38, L2_CACHE}, {39, MULTIPROCESSOR_THREADS},
         {41, true}, {75, compute_capability() / 10}, {76, compute_capability() % 10},
         {81, largest_shared_memory()}, {82, REGISTERS}, {97, largest_shared_memory()},
-        {106, MULTIPROCESSOR_BLOCKS}, {111, 0},
+        {102, true}, {103, true}, {106, MULTIPROCESSOR_BLOCKS}, {110, false}, {111, 0},
+        {128, false},
     };
     for (size_t i = 0; i < COUNT_OF(answers); i++) {
         if (answers[i][0] == attribute) {

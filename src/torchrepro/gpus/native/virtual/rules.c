@@ -12,7 +12,7 @@ struct rule {
     const char *pattern;
     call_handler *handler; /* NULL keeps the vendor's code, which needs no card */
     unsigned index;        /* of the argument that receives `value`; for kernels, a bit each */
-    uint64_t value;
+    uint64_t value;        /* for kernels, the index of their stream, if they take one */
 };
 
 static int accept(UNUSED const struct call *call) { return SUCCESS; }
@@ -41,9 +41,19 @@ static int give_size(const struct call *call) {
 }
 
 static int give_handle(const struct call *call) {
-    static _Atomic uintptr_t last = 0x10000; /* aligned like a pointer; torch tags the low bits */
+    static _Atomic uintptr_t last = 0x10000; /* aligned like a pointer */
     const struct rule *rule = call->context;
     *(uintptr_t *)argument(call, rule->index) = last += 0x100;
+    return SUCCESS;
+}
+
+static int start_library(const struct call *call) {
+    int status = status_of_starting(call->name);
+    return status ? status : give_handle(call);
+}
+
+static int set_stream(const struct call *call) {
+    set_library_stream(call->name, argument(call, 1));
     return SUCCESS;
 }
 
@@ -65,21 +75,28 @@ static int kernel(const struct call *call) {
                             argument(call, i));
         }
     }
-    skip_kernel();
-    return SUCCESS;
+    return skip_library_kernel(call->name, rule->value ? argument(call, (unsigned)rule->value)
+                                                       : library_stream(call->name));
 }
+
+/* Such a launch is from before CUDA had graphs. */
+static int old_kernel(UNUSED const struct call *call) { return skip_kernel(NULL); }
 
 /* cuBLAS can write a scalar result straight to the host. */
 static int scalar_kernel(const struct call *call) {
     const struct rule *rule = call->context;
-    if (!is_device_memory(argument(call, rule->index)) && !guess()) report("readback", call->name);
-    skip_kernel();
-    return SUCCESS;
+    void *stream = library_stream(call->name);
+    if (!is_device_memory(argument(call, rule->index))) {
+        if (is_captured(stream)) return report_unsupported(call->name);
+        if (!guess()) report("readback", call->name);
+    }
+    return skip_library_kernel(call->name, stream);
 }
 
-/* The op fails here, and is answered from the CPU if it can be. */
+/* The op fails here, and is answered from the CPU if it can be. Nothing says what the rest of its
+ * host code would do to a capture. */
 static int cut_short(const struct call *call) {
-    return guess() ? UNKNOWN_ERROR : report_unsupported(call->name);
+    return !is_any_capture_open() && guess() ? UNKNOWN_ERROR : report_unsupported(call->name);
 }
 
 /* torch prints this after a failed call, so it cannot fail in turn. */
@@ -92,6 +109,8 @@ ALSO_STANDS_IN_FOR(cusparseGetErrorName, error_in_words);
 #define INT(pattern, index, value) {pattern, give_int, index, value}
 #define SIZE(pattern, index, value) {pattern, give_size, index, value}
 #define HANDLE(pattern, index) {pattern, give_handle, index, 0}
+#define START(pattern) {pattern, start_library, 0, 0}
+#define SET_STREAM(pattern) {pattern, set_stream, 0, 0}
 #define KERNEL(pattern) {pattern, kernel, 0, 0}
 #define KERNEL_READING(pattern, a, b) {pattern, kernel, 1 << (a) | 1 << (b), 0}
 #define CUT_SHORT(pattern) {pattern, cut_short, 0, 0}
@@ -103,27 +122,18 @@ enum { WORKSPACE = 256 };
 static const struct rule rules[] = {
     KEEP("cudaGetError*"), KEEP("__cudaRegister*"), KEEP("__cudaUnregister*"),
     KEEP("__cudaInitModule"), KEEP("cudaCreateChannelDesc"),
-    ACCEPT("cudaGetLastError"), ACCEPT("cudaPeekAtLastError"),
-    ACCEPT("cudaDeviceSynchronize"), ACCEPT("cudaThreadExchangeStreamCaptureMode"),
     INT("cudaDeviceCanAccessPeer", 0, false),
-    HANDLE("cudaStreamCreate*", 0), ACCEPT("cudaStreamDestroy"), ACCEPT("cudaStreamQuery"),
-    ACCEPT("cudaStreamSynchronize"), ACCEPT("cudaStreamWaitEvent"),
-    INT("cudaStreamGetPriority", 1, 0), INT("cudaStreamIsCapturing", 1, false),
-    INT("cudaStreamGetCaptureInfo*", 1, false),
-    HANDLE("cudaEventCreate*", 0), ACCEPT("cudaEventDestroy"), ACCEPT("cudaEventQuery"),
-    ACCEPT("cudaEventRecord*"), ACCEPT("cudaEventSynchronize"),
+    ACCEPT("cudaStreamDestroy"), INT("cudaStreamGetPriority", 1, 0), ACCEPT("cudaGraphUpload"),
     ACCEPT("cudaFuncSet*"), INT("cudaOccupancyMaxActiveBlocks*", 0, 2),
     ACCEPT("cudaProfilerSt*"), ACCEPT("cudaMemcpyToSymbol*"),
-    ACCEPT("cudaConfigureCall"), ACCEPT("cudaSetupArgument"), ACCEPT("__cuda*CallConfiguration"),
+    ACCEPT("cudaConfigureCall"), ACCEPT("cudaSetupArgument"), {"cudaLaunch", old_kernel, 0, 0},
     HANDLE("__cudaGetKernel", 0),
-    KERNEL("cudaLaunch"), KERNEL("cudaLaunchKernel*"), KERNEL("cudaLaunchCooperativeKernel"),
-    KERNEL("__cudaLaunchKernel"),
 
     HANDLE("cuCtxGetCurrent", 0), ACCEPT("cuCtxSetCurrent"), HANDLE("cuDevicePrimaryCtxRetain", 0),
     ACCEPT("cuInit"), ACCEPT("cuCtxSetLimit"), SIZE("cuCtxGetLimit", 0, 1 << 20),
-    INT("cuStreamIsCapturing", 1, false),
+    ACCEPT("cuMemSetAccess"),
     HANDLE("cuModuleLoad*", 0), HANDLE("cuModuleGetFunction", 0), ACCEPT("cuModuleUnload"),
-    ACCEPT("cuFuncSet*"), INT("cuOccupancyMaxActiveBlocks*", 0, 2), KERNEL("cuLaunchKernel*"),
+    ACCEPT("cuFuncSet*"), INT("cuOccupancyMaxActiveBlocks*", 0, 2),
     HANDLE("cuLogsRegisterCallback", 2), ACCEPT("cuLogsUnregisterCallback"),
 
     {"cupti*", refuse_to_profile, 0, 0},
@@ -132,7 +142,7 @@ static const struct rule rules[] = {
     INT("nvmlDeviceGetComputeRunningProcesses", 1, 0),
 
     KEEP("cublasGetProperty"), KEEP("cublasGetStatus*"), KEEP("cublasLtGet*Version"),
-    HANDLE("cublasCreate_v2", 0), ACCEPT("cublasDestroy_v2"), ACCEPT("cublasSetStream_v2"),
+    START("cublasCreate_v2"), ACCEPT("cublasDestroy_v2"), SET_STREAM("cublasSetStream_v2"),
     ACCEPT("cublasSet*Mode*"), INT("cublasGet*Mode*", 1, 0), ACCEPT("cublasSetWorkspace_v2"),
     KERNEL_READING("cublas?gemm_v2", 7, 9), KERNEL_READING("cublasHgemm", 7, 9),
     KERNEL_READING("cublas*emmEx", 7, 10), KERNEL_READING("cublas?gemmStridedBatched", 7, 10),
@@ -141,13 +151,12 @@ static const struct rule rules[] = {
     KERNEL("cublas?scal_v2"), KERNEL("cublas?trsm*"),
     SCALAR_KERNEL("cublas?dot*_v2", 6), SCALAR_KERNEL("cublasDotEx", 8),
     HANDLE("cublasLt*Create", 0), ACCEPT("cublasLt*Destroy"), ACCEPT("cublasLt*SetAttribute"),
-    INT("cublasLtMatmulAlgoGetHeuristic", 9, 1), KERNEL_READING("cublasLtMatmul", 3, 5),
+    INT("cublasLtMatmulAlgoGetHeuristic", 9, 1), {"cublasLtMatmul", kernel, 1 << 3 | 1 << 5, 15},
 
-    KEEP("cudnnGet*Version"), KEEP("cudnnGetProperty"), KEEP("cudnnGet*ErrorString"),
+    KEEP("cudnnGet*Version"), KEEP("cudnnGetProperty"), KEEP("cudnnGetLastErrorString"),
     KEEP("cudnn*VersionCheck"),
-    HANDLE("cudnnCreate", 0), HANDLE("cudnnCreate*Descriptor", 0), ACCEPT("cudnnDestroy*"),
-    ACCEPT("cudnnSetStream"), SIZE("cudnnGetStream", 1, 0),
-    ACCEPT("cudnnSetActivationDescriptor"),
+    START("cudnnCreate"), HANDLE("cudnnCreate*Descriptor", 0), ACCEPT("cudnnDestroy*"),
+    SET_STREAM("cudnnSetStream"), ACCEPT("cudnnSetActivationDescriptor"),
     ACCEPT("cudnnSetConvolution*"), ACCEPT("cudnnSetPooling*"), ACCEPT("cudnnSetCTCLoss*"),
     ACCEPT("cudnnSetSpatialTransformer*"), ACCEPT("cudnnSetRNNDataDescriptor"),
     ACCEPT("cudnnSetRNNMatrixMathType"), ACCEPT("cudnnRestoreDropoutDescriptor"),
@@ -168,14 +177,23 @@ static const struct rule rules[] = {
     HANDLE("cudnnBackendCreateDescriptor", 1), ACCEPT("cudnnBackendDestroyDescriptor"),
     ACCEPT("cudnnBackendFinalize"), KERNEL("cudnnBackendExecute"),
 
-    ACCEPT("cufftSet*"), ACCEPT("cufftDestroy"), KERNEL("cufftXtExec"),
+    SET_STREAM("cufftSetStream"), ACCEPT("cufftSet*"), ACCEPT("cufftDestroy"), KERNEL("cufftXtExec"),
 
     CUT_SHORT("cublas*"), CUT_SHORT("cudnn*"), CUT_SHORT("cufft*"), CUT_SHORT("cusolver*"),
     CUT_SHORT("cusparse*"),
 };
 
+/* Code that was built for per-thread default streams calls the same functions by other names. */
+static void *find_under_either_name(const char *name) {
+    char plain[64];
+    size_t length = strlen(name), ending = strlen("_ptsz");
+    if (length <= ending || strcmp(name + length - ending, "_ptsz") != 0) return find_stand_in(name);
+    snprintf(plain, sizeof plain, "%.*s", (int)(length - ending), name);
+    return find_stand_in(plain);
+}
+
 void *function_for(const char *name) {
-    void *stand_in = find_stand_in(name);
+    void *stand_in = find_under_either_name(name);
     if (stand_in) return stand_in;
     for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++) {
         /* The plain comparison spares most of the slow ones. */

@@ -1,7 +1,5 @@
 /* The runtime and driver calls that need more than a rule. */
-#include <dlfcn.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "virtual.h"
 
@@ -43,35 +41,6 @@ STAND_IN(cudaDeviceGetPCIBusId, char *text, int size, int device) {
     return check_device(device);
 }
 
-/* All earlier work on a stream is done, so its callbacks are due at once. */
-STAND_IN(cudaStreamAddCallback, void *stream, void callback(void *, int, void *), void *data) {
-    callback(stream, SUCCESS, data);
-    return SUCCESS;
-}
-
-STAND_IN(cudaLaunchHostFunc, UNUSED void *stream, void callback(void *), void *data) {
-    callback(data);
-    return SUCCESS;
-}
-
-/* torch 1.9 has this logger in the same library as the script's own events. */
-static const char *of_ddps_logger(const char *symbol) {
-    return strncmp(symbol, "_ZN4c10d6Logger", 15) == 0 ? "logger" : NULL;
-}
-
-/* A script must not rely on this. DistributedDataParallel asks too, but only for its log. */
-STAND_IN(cudaEventElapsedTime, float *milliseconds) {
-    Dl_info caller;
-    bool for_a_log = dladdr(__builtin_return_address(0), &caller) &&
-                     strstr(caller.dli_fname, "libtorch_cuda");
-    if (!for_a_log && !is_tuning_a_kernel() && !outermost_caller(of_ddps_logger)) {
-        report("readback", "the time between two CUDA events");
-    }
-    *milliseconds = 100; /* benchmarks divide by it, and repeat a slow kernel least */
-    return SUCCESS;
-}
-ALSO_STANDS_IN_FOR(cudaEventElapsedTime_v2, cudaEventElapsedTime);
-
 STAND_IN(cudaGetDriverEntryPoint, const char *name, void **function, UNUSED uint64_t flags,
          int *status) {
     *function = function_for(name);
@@ -96,7 +65,13 @@ STAND_IN(cuDevicePrimaryCtxGetState, int device, unsigned *flags, int *active) {
 }
 
 STAND_IN(cuGetErrorString, int status, const char **text) {
-    *text = status == SUCCESS ? "no error" : "unknown error";
+    switch (status) {
+    case SUCCESS: *text = "no error"; break;
+    case INVALID_VALUE: *text = "invalid argument"; break;
+    case OUT_OF_MEMORY: *text = "out of memory"; break;
+    case CAPTURE_SPOILT: *text = "operation failed due to a previous error during capture"; break;
+    default: *text = "unknown error";
+    }
     return SUCCESS;
 }
 ALSO_STANDS_IN_FOR(cuGetErrorName, cuGetErrorString);

@@ -10,8 +10,6 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 # After a module has been imported, the `install` of which of ours is called.
 _AFTER = {
     "torch": "install",
-    "torchaudio": "install",
-    "torchvision": "install",
     "triton.compiler.compiler": "compiled",
     "torch._inductor.runtime.triton_heuristics": "compiled",
     "torch._inductor.runtime.static_cuda_launcher": "compiled",

@@ -54,3 +54,11 @@ class Arguments:
             elif given.stride() != steps:
                 given.set_(given.clone())  # the kernel's result is this same tensor
                 alias(tensor).copy_(given)
+
+    def write_back_changes(self, given: Sequence[Any]) -> None:
+        """For a kernel that may write to arguments without saying so."""
+        for tensor in filter(is_plain, given):
+            seen = self._given[id(tensor)][0]
+            is_a_copy = tensor.numel() and seen.data_ptr() != tensor.data_ptr()
+            if is_a_copy and not seen.to(tensor.dtype).equal(alias(tensor)):
+                self.write_back([tensor])

@@ -1,7 +1,7 @@
 """Which ops are hooked, and what their schemas say that they read and write."""
 
 import re
-from typing import Any, Iterator, NamedTuple, Optional
+from typing import Any, Iterable, Iterator, List, NamedTuple, Optional, Sequence
 
 import torch
 
@@ -31,6 +31,7 @@ _OVERWRITE_THEIR_INPUT = {
 }
 _WRITTEN_UNDECLARED = {"running_mean", "running_var", "noise", "dropout_state"}
 _DRAWS = re.compile(r"rand(n|int|perm)?(_like)?$|(normal|bernoulli|uniform)(_functional)?$")
+_CANNOT_PASS_THROUGH_PYTHON = re.compile(r"__torch__|\b(Any|Dict|Future|Storage|Stream)\b")
 _WRITTEN = re.compile(r"![^)]*\)[?\[\]]* (\w+)")
 
 
@@ -41,15 +42,17 @@ class Hookable(NamedTuple):
     cpu_key: Optional[str]
 
 
-def hookable(namespace: str) -> Iterator[Hookable]:
-    for schema in torch._C._jit_get_all_schemas():
+def hookable(schemas: Iterable[Any]) -> Iterator[Hookable]:
+    for schema in schemas:
         space, _, short = schema.name.partition("::")
-        if space != namespace or (short.startswith(_LEFT_ALONE) and short not in _IN_OTHER_LAYOUTS):
+        if space == "aten" and short.startswith(_LEFT_ALONE) and short not in _IN_OTHER_LAYOUTS:
             continue
         name = _full_name(schema)
         kernels = torch._C._dispatch_dump(name)
         cuda_key = _first_key(kernels, "CUDA")
         if cuda_key is None or name in _TAKES_CARD_NUMBERS:
+            continue
+        if space != "aten" and not _suits_the_hook(schema, kernels, cuda_key):
             continue
         text = str(schema)
         returns = text.rpartition(") -> ")[2]
@@ -57,6 +60,12 @@ def hookable(namespace: str) -> Iterator[Hookable]:
         launches = cuda_key == "CUDA" or "Tensor" in returns or "!" in text
         if launches and not is_view and "Dimname" not in text and " names" not in text:
             yield Hookable(name, schema, cuda_key, _first_key(kernels, "CPU"))
+
+
+def _suits_the_hook(schema: Any, kernels: str, key: str) -> bool:
+    """Of an extension's op. A kernel in Python only calls ops, which are hooked themselves."""
+    is_in_python = re.search(r"\n{}\S*: registered at (/dev/null|<|\S.*\.py:)".format(key), kernels)
+    return not is_in_python and not _CANNOT_PASS_THROUGH_PYTHON.search(str(schema))
 
 
 def hookable_in_other_layouts() -> Iterator[Hookable]:
@@ -85,7 +94,8 @@ class Op:
     """Arguments are given by their place in the schema."""
 
     def __init__(self, schema: Any) -> None:
-        self.name = schema.name.partition("::")[2]
+        self.is_an_extensions = not schema.name.startswith("aten::")
+        self.name = schema.name if self.is_an_extensions else schema.name.partition("::")[2]
         self.overload = schema.overload_name
         self.draws = bool(_DRAWS.match(self.name))
         self.names = [argument.name for argument in schema.arguments]
@@ -107,3 +117,6 @@ class Op:
         self.returned = (self.outs or declared)[:count] if returns.count("!") == count else []
         self.returns_nothing = not schema.returns
         self.generator = self.names.index("generator") if "generator" in self.names else None
+
+    def written_among(self, values: Sequence[Any]) -> List[Any]:
+        return [values[place] for place in self.written]

@@ -1,12 +1,10 @@
 """Runs an op with the CPU's kernel, or with a recipe, in place of the kernels that it skipped."""
 
-import ctypes
-import zlib
 from typing import Any, Callable, Dict, List, Optional, Sequence
 
 import torch
 
-from torchrepro_compute import layer, other_kernels, results, tensors
+from torchrepro_compute import budget, layer, other_kernels, results, seeds, tensors
 from torchrepro_compute.arguments import WIDER, WIDEST, Arguments
 from torchrepro_compute.aside import aside
 from torchrepro_compute.ops import Op
@@ -36,8 +34,11 @@ class Redo:
         snapshots: Sequence[tensors.Snapshot],
         kernel: Kernel,
         debt: int,
+        seed: Optional[seeds.Seed] = None,
     ) -> None:
-        self.op, self._values, self._snapshots, self._kernel = op, values, snapshots, kernel
+        self.op, self.values, self._snapshots, self._kernel = op, values, snapshots, kernel
+        self._given_seed = seed
+        self.allowance: Optional[float] = None  # bytes, for the kernel's own copies
         # Then the host code took its shapes from a made-up count, and the CPU's hold.
         self._is_guessed = bool(debt & layer.GUESSED)
         self._recipe = recipe_for(op.name, op.overload)
@@ -53,11 +54,11 @@ class Redo:
 
     def _placed(self, computed: Any, result: Any) -> Any:
         """Device memory is taken in the script's thread, whose stream and modes it belongs to."""
-        targets = [self._values[place] for place in self.op.returned]
+        targets = [self.values[place] for place in self.op.returned]
         if targets or self.op.returns_nothing:
             result = targets[0] if len(targets) == 1 else tuple(targets) or None
         elif result is None:
-            result = results.room_for(computed, on_card(self._values)[0])
+            result = results.room_for(computed, on_card(self.values)[0])
         result = results.resized(result, computed)
         aside(lambda: self._store(result, computed))
         return results.with_numbers(result, computed)
@@ -65,13 +66,14 @@ class Redo:
     # What follows runs aside.
 
     def _compute(self) -> Any:
-        if self.op.name.rstrip("_") in _DEPEND_ON_THE_TYPE:
-            try:
-                return self._compute_as(widen=False)
-            except RuntimeError as error:
-                if "not implemented for" not in str(error):
-                    raise
-        return self._compute_as(widen=True)
+        with budget.at_most(self.allowance):
+            if self.op.name.rstrip("_") in _DEPEND_ON_THE_TYPE:
+                try:
+                    return self._compute_as(widen=False)
+                except RuntimeError as error:
+                    if "not implemented for" not in str(error):
+                        raise
+            return self._compute_as(widen=True)
 
     def _compute_as(self, widen: bool) -> Any:
         op = self.op
@@ -79,9 +81,9 @@ class Redo:
             snapshot.restore()
         # Draws depend on the type and the layout, so the control leaves those alone.
         is_other = other_kernels.IS_ON and not op.draws and op.generator is None
-        is_widest = is_other and widen and not other_kernels.involves_float64(self._values)
+        is_widest = is_other and widen and not other_kernels.involves_float64(self.values)
         wider = WIDEST if is_widest else WIDER if widen else {}
-        arguments = Arguments(self._values, wider, dense=is_other)
+        arguments = Arguments(self.values, wider, dense=is_other)
         values = arguments.values
         if other_kernels.IS_ON:
             read = [value for place, value in enumerate(values) if place not in op.unread]
@@ -97,7 +99,9 @@ class Redo:
             computed = self._follow(self._recipe, dict(zip(op.names, values)), bool(fresh))
         else:
             computed = self._run_kernel(values)
-        arguments.write_back([self._values[place] for place in op.written if place not in fresh])
+        arguments.write_back([self.values[place] for place in op.written if place not in fresh])
+        if op.is_an_extensions:
+            arguments.write_back_changes(on_card(self.values))
         return other_kernels.narrowed(computed) if is_widest else computed
 
     def _run_kernel(self, values: List[Any]) -> Any:
@@ -124,16 +128,10 @@ class Redo:
         return computed
 
     def _seed(self) -> int:
-        """From the card's generator, so that seeding, fork_rng and checkpointing all hold."""
-        generator = None if self.op.generator is None else self._values[self.op.generator]
-        if generator is None:
-            generator = torch.cuda.default_generators[on_card(self._values)[0].device.index]
-        state = generator.get_state()
-        return zlib.crc32(ctypes.string_at(state.data_ptr(), state.numel())) >> 1
+        return self._given_seed() if self._given_seed else seeds.now(self.op, self.values)
 
     def _store(self, result: Any, computed: Any) -> Any:
-        written = [self._values[place] for place in self.op.written]
-        for tensor in on_card(written):
+        for tensor in on_card(self.op.written_among(self.values)):
             tensors.mark_known(tensor)
         if self._is_guessed or not self.op.returned:  # or they have been written back already
             results.store(self.op.name, result, computed)

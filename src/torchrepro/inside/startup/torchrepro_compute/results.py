@@ -71,7 +71,7 @@ def store(name: str, result: Any, computed: Any) -> None:
         if not isinstance(target, torch.Tensor):
             continue
         if not fill(target, values[place] if place < len(values) else None):
-            if not target.is_cuda:
+            if not tensors.is_on_card(target):
                 raise NotImplementedError("the CPU's results differ")
             tensors.mark_unknown(target)
             layer.report("uncomputed", "{}: the CPU's results differ".format(name))

@@ -6,6 +6,7 @@ import torch
 import torchrepro_shim as native
 
 from torchrepro_compute import hook, tensors
+from torchrepro_compute.hiding import unseen
 from torchrepro_compute.ops import Hookable, Op
 
 _NARROW_TYPES = {5: torch.float16, 15: torch.bfloat16}  # these releases pass a dtype as a number
@@ -14,8 +15,7 @@ _NARROW_TYPES = {5: torch.float16, 15: torch.bfloat16}  # these releases pass a 
 def override(namespace: str, ops: Sequence[Hookable]) -> None:
     tensors.from_memory = native.from_memory
     handlers = [
-        (each.schema.name, each.schema.overload_name, hook.unseen(_Handler(each).run))
-        for each in ops
+        (each.schema.name, each.schema.overload_name, unseen(_Handler(each).run)) for each in ops
     ]
     native.override_kernels(namespace, handlers)
 

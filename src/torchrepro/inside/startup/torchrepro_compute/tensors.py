@@ -10,6 +10,7 @@ from torchrepro_compute.layouts import is_plain as is_plain
 from torchrepro_compute.layouts import parts_of
 
 CPU = torch.device("cpu")
+_CAPTURED = "torchrepro_captured"
 
 
 def _from_memory(address: int, count: int, like: Any) -> Any:
@@ -27,8 +28,12 @@ def leaves(value: Any) -> List[Any]:
     return [value]
 
 
+def is_on_card(tensor: Any) -> bool:
+    return bool(tensor.is_cuda or _CAPTURED in tensor.__dict__)
+
+
 def on_card(value: Any) -> List[Any]:
-    return [each for each in leaves(value) if isinstance(each, torch.Tensor) and each.is_cuda]
+    return [each for each in leaves(value) if isinstance(each, torch.Tensor) and is_on_card(each)]
 
 
 def span(tensor: Any) -> int:
@@ -66,6 +71,15 @@ def alias(tensor: Any) -> Any:
     return seen
 
 
+def captured(tensor: Any) -> Any:
+    """An alias that still counts as the card's, and that does not keep the memory from reuse."""
+    if not tensor.is_cuda:
+        return tensor
+    seen = alias(tensor)
+    setattr(seen, _CAPTURED, True)
+    return seen
+
+
 def is_known(tensor: Any) -> bool:
     parts = parts_of(tensor)
     return parts is not None and all(
@@ -91,7 +105,8 @@ class Snapshot:
 
     def __init__(self, tensor: Any) -> None:
         self._tensor, self._address = tensor, tensor.data_ptr()
-        self._bytes = ctypes.string_at(self._address, extent(tensor)) if self._address else b""
+        size = extent(tensor) if self._address else 0
+        self._bytes = (ctypes.c_char * size).from_address(self._address).raw if size else b""
 
     def restore(self) -> None:
         if self._bytes and self._tensor.data_ptr() == self._address:  # it may have been resized

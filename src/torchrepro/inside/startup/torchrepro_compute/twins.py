@@ -13,12 +13,14 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 import torch
 
 from torchrepro_compute import hook, layer
+from torchrepro_compute.hiding import unseen
 from torchrepro_compute.ops import Hookable, Op, hookable_in_other_layouts
 
 _NAMESPACE = "nvprims"
 _PREFIX = "torchrepro_twin_"
 _KERNEL_FOR_KEY = "_ZNK3c104impl13OperatorEntry20kernelForDispatchKeyENS_11DispatchKeyE"
 _BOXED_KERNEL_SIZE = 16  # a functor and a function
+_REFERENCES_OFFSET = 8  # within a functor, after its table of methods
 _POINTER_OFFSET = 16  # of the C++ object, within pybind's
 
 _native = torch._C
@@ -33,7 +35,7 @@ _kernel_for_key.argtypes = [ctypes.c_void_p, ctypes.c_uint16]
 
 def _library(kind: str, namespace: str) -> Any:
     library = _native._dispatch_library(kind, namespace, "")
-    # Never freed: a twin does not own the kernels that it holds.
+    # Never freed, since kernels can still be called while the process ends.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     return library
 
@@ -45,9 +47,9 @@ _defining = threading.Lock()
 def override(namespace: str, ops: Sequence[Hookable]) -> None:
     library = _library("IMPL", namespace)
     for each in ops:
-        library.impl(each.name, _CUDA, hook.unseen(_Twin(each).run))
+        library.impl(each.name, _CUDA, unseen(_Twin(each).run))
     for each in hookable_in_other_layouts() if namespace == "aten" else ():
-        library.impl(each.name, _key(each.cuda_key), hook.unseen(_Twin(each).run))
+        library.impl(each.name, _key(each.cuda_key), unseen(_Twin(each).run))
 
 
 def _kernel_address(name: str, overload: str, key: str) -> int:
@@ -65,7 +67,7 @@ class _Twin:
         self._op: Optional[Op] = None
 
     def run(self, *args: Any, **keywords: Any) -> Any:
-        op = self._op or self._define()
+        op = self._op or self._defined()
         rest = zip(op.names[len(args) :], self._defaults[len(args) :])
         values = [*args, *(keywords.get(name, default) for name, default in rest)]
         on_cpu = self._on_cpu if self._hookable.cpu_key else None
@@ -84,6 +86,13 @@ class _Twin:
         assert op
         keywords = dict(zip(op.names[op.positional :], values[op.positional :]))
         return self._call(_CPU, *values[: op.positional], **keywords)
+
+    def _defined(self) -> Op:
+        try:
+            return self._define()
+        except Exception:
+            layer.report("crash", "the hook could not take on " + self._hookable.name)
+            raise
 
     def _define(self) -> Op:
         """On first use, since a script calls few of the ops."""
@@ -107,3 +116,7 @@ class _Twin:
         _twins.impl(name, _key(key), torch.library.fallthrough_kernel)
         place = _kernel_address(_NAMESPACE + "::" + name, "", key)
         ctypes.memmove(place, kernel, _BOXED_KERNEL_SIZE)
+        # The dispatcher gives up the copy's reference as the process ends, so it must have one.
+        functor = ctypes.c_void_p.from_address(kernel).value
+        if functor:
+            ctypes.c_uint32.from_address(functor + _REFERENCES_OFFSET).value += 1

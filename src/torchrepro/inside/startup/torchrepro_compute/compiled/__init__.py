@@ -8,7 +8,7 @@ Philox, are the release's own. PTX and machine code are never read.
 from typing import Any
 
 from torchrepro_compute.compiled.launches import Kernel, Launcher
-from torchrepro_compute.hook import unseen
+from torchrepro_compute.hiding import unseen
 
 _LAUNCHERS = ("c_wrapper", "run", "_run")  # as Triton has named it over time
 _KEPT = "torchrepro_kernel"

@@ -3,7 +3,7 @@
 import time
 from typing import List, Sequence
 
-from torchrepro_compute import aside, budget
+from torchrepro_compute import budget
 from torchrepro_compute.compiled.failures import Unsupported
 from torchrepro_compute.compiled.ir import Source
 from torchrepro_compute.compiled.memory import Memory
@@ -15,11 +15,11 @@ _ELEMENTS = 1 << 16  # of a batch's largest value
 
 
 def run(source: Source, grid: Sequence[int], parameters: List[int], storages: Storages) -> None:
-    deadline = time.perf_counter() + budget._seconds - aside.seconds_spent
+    deadline = time.perf_counter() + budget.seconds_left()
 
     def check_time() -> None:
         if time.perf_counter() > deadline:
-            raise Unsupported("computing had taken half of the time limit; raise --timeout")
+            raise Unsupported(budget.NO_TIME)
 
     arguments = [
         Value(

@@ -30,6 +30,10 @@ class Storages:
                 return storage
         raise Unsupported("it follows a pointer that leads to none of its arguments")
 
+    def can_be_reached(self) -> bool:
+        """In a graph's replay."""
+        return all(layer.can_reach(each.start, each.size) for each in self._by_start.values())
+
     def forget(self, pointers: Sequence[int]) -> None:
         for pointer in pointers:
             storage = self.of_argument(pointer) or self.holding(pointer)

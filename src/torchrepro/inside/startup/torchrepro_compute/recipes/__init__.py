@@ -19,8 +19,8 @@ import torch
 
 _MODULES = (
     *("amp", "attention", "convolution", "dropout", "embedding", "losses", "normalization"),
-    *("optimizers", "products", "recurrent", "recurrent_cells", "sampling", "selection"),
-    "sync_batch_norm",
+    *("optimizers", "products", "recurrent", "recurrent_cells", "reductions", "sampling"),
+    *("selection", "sync_batch_norm"),
 )
 
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))

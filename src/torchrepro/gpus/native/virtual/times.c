@@ -1,0 +1,52 @@
+/* The time between two events. No kernel ran, so it is made up, and the log says who got it. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "virtual.h"
+
+static const float MILLISECONDS = 100; /* benchmarks divide by it, and repeat a slow kernel least */
+
+/* torch 1.9 has this logger in the same library as the script's own events. */
+static const char *of_ddps_logger(const char *symbol) {
+    return strncmp(symbol, "_ZN4c10d6Logger", 15) == 0 ? "logger" : NULL;
+}
+
+static bool is_for_a_log(void *caller) {
+    Dl_info info;
+    return (dladdr(caller, &info) && strstr(info.dli_fname, "libtorch_cuda")) ||
+           outermost_caller(of_ddps_logger);
+}
+
+/* These time candidates only to choose one, and a card may choose any. */
+static bool is_for_a_tuner(void) {
+    static const char *const tuners[] = {
+        "triton.runtime.autotuner",
+        "torch._inductor.compile_fx",
+        "torch._inductor.runtime.triton_heuristics",
+        "torch._inductor.triton_heuristics",   /* 2.1 to 2.3 */
+        "torch._inductor.triton_ops.autotune", /* 2.0 */
+    };
+    for (size_t i = 0; i < COUNT_OF(tuners); i++) {
+        if (called_through_module(tuners[i])) return true;
+    }
+    return false;
+}
+
+/* A control varies the times, to learn what depends on them. */
+static float variation(void) {
+    static atomic_uint readings;
+    const char *seed = getenv("TORCHREPRO_GPU_VARY_TIMES");
+    if (!seed) return 0;
+    uint64_t mixed = (hash_of(seed) + ++readings) * 0x9e3779b97f4a7c15u;
+    return MILLISECONDS * (1 + (float)(mixed >> 44) / (1 << 17));
+}
+
+float make_up_a_time(void *caller) {
+    if (is_for_a_log(caller) || is_for_a_tuner()) return MILLISECONDS;
+    char place[160];
+    scripts_place(place, sizeof place);
+    report("timed", place);
+    return MILLISECONDS + variation();
+}
