@@ -1,6 +1,6 @@
 """Compare whole CUDA programs on a virtual GPU with their answers on a real card.
 
-python scripts/programs.py record [FILE]      # on a GPU machine, with the host's torch
+python scripts/programs.py record [FILE]      # on a GPU machine, with this Python's torch
 python scripts/programs.py compare [NAME ...] # anywhere: writes docs/programs.md
 """
 
@@ -9,7 +9,10 @@ import ast
 import datetime
 import json
 import math
+import os
 import re
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +25,7 @@ from torchrepro.files import write_atomically
 from torchrepro.gpus.cards import chosen_cards
 from torchrepro.native import GPU_LAYER
 from torchrepro.report.markdown import code, table
+from torchrepro.resources import INSIDE
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "scripts/conformance"
@@ -40,15 +44,14 @@ PACKAGES = (
     "transformers",
 )
 TOLERANCE = 1e-3  # relative, or absolute near zero
+_ERROR = re.compile(r"^(?:\w+\.)*(\w+Error: .*)", re.MULTILINE)
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
-def answer_of(result: RunResult) -> str:
-    """The line of results, or the error's first sentence."""
-    if error := result.exception:
-        words = error.message.partition("\n")[0].partition(" Stack trace:")[0]
-        return f"{error.type}: {words}"
-    return next((line for line in result.stdout.splitlines() if line.startswith("RESULT")), "")
+def answer(stdout: str, error: str) -> str:
+    """The first line of the error, or else the line of results."""
+    results = (line for line in stdout.splitlines() if line.startswith("RESULT"))
+    return error.partition("\n")[0].partition(" Stack trace:")[0] or next(results, "")
 
 
 def agree(real: str, virtual: str) -> bool:
@@ -63,23 +66,29 @@ def probe(script: Path, **options: Any) -> RunResult:
         return run(script, gpus=1, timeout=900, out=Path(out), **options)
 
 
-def cases_of(result: RunResult) -> dict[str, Any]:
-    return {name: fact for name, fact in result.facts.items() if isinstance(fact, dict)}
+def on_the_card(script: Path) -> Any:
+    """By the machine's own Python, with nothing of torchrepro in the process."""
+    env = os.environ | {"PYTHONPATH": str(INSIDE)}  # for labtools
+    done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
+    if script.stem in CAPTURES:
+        facts = (line[5:] for line in done.stdout.splitlines() if line.startswith("FACT "))
+        return {name: case for each in map(json.loads, facts) for name, case in each.items()}
+    errors = _ERROR.findall(done.stderr) if done.returncode else []
+    return answer(done.stdout, errors[-1] if errors else "")
 
 
 def record_card(path: Path) -> None:
     scripts = PROGRAMS | {name: FOLDER / f"{name}.py" for name in CAPTURES}
-    with ThreadPoolExecutor(4) as pool:
-        runs = pool.map(lambda each: probe(each, stack="host", gpu="nvidia"), scripts.values())
-        results = dict(zip(scripts, runs, strict=True))
+    with ThreadPoolExecutor(8) as pool:
+        results = dict(zip(scripts, pool.map(on_the_card, scripts.values()), strict=True))
     card = chosen_cards(None)[0]
     recorded = {
         "date": str(datetime.date.today()),
         "card": {"name": card.name, "capability": card.capability, "driver": card.driver},
         "torch": version("torch"),
         "packages": [f"{name}=={version(name)}" for name in PACKAGES],
-        "answers": {name: answer_of(results[name]) for name in PROGRAMS},
-        **{name: cases_of(results[name]) for name in CAPTURES},
+        "answers": {name: results[name] for name in PROGRAMS},
+        **{name: results[name] for name in CAPTURES},
     }
     text = re.sub(r"\n {3,}", " ", json.dumps(recorded, indent=1)).replace("\n  }", " }")
     write_atomically(path, text + "\n")
@@ -92,7 +101,8 @@ def compared(name: str, card: dict[str, Any], **options: Any) -> dict[str, str]:
     result = probe(PROGRAMS[name], gpu="virtual", **bug, **options)
     if result.verdict == "inconclusive":
         return {"outcome": "inconclusive", "words": result.reason}
-    virtual = answer_of(result)
+    error = result.exception
+    virtual = answer(result.stdout, f"{error.type}: {error.message}" if error else "")
     return {"outcome": "agrees" if agree(real, virtual) else "differs", "words": virtual}
 
 
@@ -121,7 +131,7 @@ reading torchrepro, before any of them was run. They are in `scripts/conformance
 `scripts/conformance/graph_mistakes`.
 
 The card's answers are in `tests/fixtures/card_programs.json`. They were recorded on {card["date"]}
-with the local runner in GPU mode nvidia: one {gpu["name"]}, driver {gpu["driver"]}, torch
+with plain Python, and no runner, on a real card: one {gpu["name"]}, driver {gpu["driver"]}, torch
 {card["torch"]}. The virtual side has the same versions of torch and of the libraries, with the
 docker runner, one virtual GPU of the default kind, and layer {layers}. No other release has been
 compared.
