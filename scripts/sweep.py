@@ -29,7 +29,9 @@ from torchrepro.stacks.stack import resolve
 from torchrepro.stacks.store import Store
 
 ROOT = Path(__file__).resolve().parents[1]
-SCRIPTS = [ROOT / "scripts/conformance" / name for name in ("conformance.py", "compiled.py")]
+SCRIPTS = [
+    ROOT / f"scripts/conformance/{name}.py" for name in ("conformance", "runtime", "compiled")
+]
 RESULTS = ROOT / "scripts/conformance/results.json"
 SLIM_RESULTS = ROOT / "scripts/conformance/slim.json"
 PAGE = ROOT / "docs/conformance.md"
@@ -41,9 +43,11 @@ _INTRODUCTION = f"""\
 `python scripts/sweep.py` writes this page. It runs `scripts/conformance/conformance.py` on each
 release with the docker runner and {GPUS} virtual GPUs. Each row is a function in
 `scripts/conformance/operations.py`: layers run forward and backward, `dp` is DataParallel, and
-`ddp` is DistributedDataParallel with one process per device. The last three rows are in
-`scripts/conformance/compiled.py`: `torch.compile` on the CPU, with its values checked; on a virtual
-GPU, forward and backward; and a Triton kernel with autotuning. See [compile.md](compile.md).
+`ddp` is DistributedDataParallel with one process per device. The rows from `graph_training` on are
+in `scripts/conformance/runtime.py`: [CUDA graphs](gpus.md#cuda-graphs), memory that is mapped or
+shared, and events. The last four are in `scripts/conformance/compiled.py`: `torch.compile` on the
+CPU, with its values checked; on a virtual GPU, forward and backward; the same with CUDA graphs; and
+a Triton kernel with autotuning. See [compile.md](compile.md).
 
 | Mark | Meaning |
 | --- | --- |
@@ -133,7 +137,7 @@ def measure(prober: Prober, stack: StackSpec) -> dict[str, Any] | None:
         reasons = "; ".join(run.judgement.reason for run in runs)
         prober.progress.note(f"{stack.title}: not run: {reasons}")
         return None
-    facts = records[0].observation.facts | records[1].observation.facts
+    facts = {name: fact for each in records for name, fact in each.observation.facts.items()}
     cells: dict[str, Any] = {name: cell for name, cell in facts.items() if isinstance(cell, dict)}
     gpu = records[0].setup.gpu
     return {

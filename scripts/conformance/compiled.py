@@ -15,11 +15,11 @@ operations.CELLS.clear()
 conformance.SECONDS_PER_CELL = 400
 
 
-def compiled(function: Any) -> Any:
+def compiled(function: Any, **how: Any) -> Any:
     if not hasattr(torch, "compile"):
         raise NotInThisRelease
     torch._dynamo.config.suppress_errors = False
-    return torch.compile(function, fullgraph=True)
+    return torch.compile(function, fullgraph=True, **how)
 
 
 @cell
@@ -46,6 +46,18 @@ def compile_cuda() -> Any:
     output.sum().backward()
     check(output)
     return [describe(output)] + [describe(each.grad) for each in net.parameters()]
+
+
+@cell
+def reduce_overhead() -> Any:
+    """The first call warms up, the second is captured, and the others are replays."""
+    function = compiled(lambda x: (x * 2).relu() + 1, mode="reduce-overhead")
+    for _ in range(4):
+        x = torch.rand(64)
+        output = function(x.cuda())
+        seen = describe(output)
+        assert not operations.COMPUTES or torch.equal(output.cpu(), x * 2 + 1), "it is stale"
+    return [seen]
 
 
 @cell

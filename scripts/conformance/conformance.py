@@ -15,7 +15,7 @@ import operations
 SECONDS_PER_CELL = 90
 FAILURES = ["unsupported", "crash", "shape"]  # each leaves a script with no verdict
 if operations.COMPUTES:
-    FAILURES += ["readback", "refused", "uncomputed"]
+    FAILURES += ["readback", "refused", "uncomputed", "freed"]
 
 
 def layer_events() -> List[str]:

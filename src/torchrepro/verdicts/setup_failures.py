@@ -33,6 +33,7 @@ _COMPILER = re.compile(r"g?cc|[gc]\+\+|clang\+*|nvcc")
 _CHECKED_FOR = ("gpu", "file", "program", "variable", "module")
 _LINES_OF_A_CHECK = 2  # from `if not found:` to its `raise`
 _GIVES_UP = r"\n +(assert|raise) "
+_QUOTED_FRAME = re.compile(r'File "[^"]*", line \d+')
 _CANNOT_START = (126, 127)  # a shell's statuses for a command that it could not run
 
 
@@ -65,7 +66,9 @@ class _Failure:
         return [each.name for each in self.record.observation.missing if each.kind == kind]
 
     def names(self, thing: str) -> bool:
-        return bool(re.search(rf"(?<![\w./]){re.escape(thing)}(?![\w+])", self.words, re.I))
+        """A traceback that the message quotes does not name `file` or `line`."""
+        words = _QUOTED_FRAME.sub("", self.words)
+        return bool(re.search(rf"(?<![\w./]){re.escape(thing)}(?![\w+])", words, re.I))
 
 
 def setup_problem(record: Record, error: Raised | None = None) -> SetupProblem | None:

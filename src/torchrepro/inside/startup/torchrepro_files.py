@@ -78,7 +78,9 @@ def _plumbing_frames() -> Any:
     """By function name, the outermost of each."""
     found, frame, last = {}, sys._getframe(), caller(_PLUMBING)
     while frame is not last and frame.f_back:
-        found[frame.f_code.co_name] = frame
+        # Ours would hold this in a cycle, and with it every caller's tensors.
+        if frame.f_globals is not globals():
+            found[frame.f_code.co_name] = frame
         frame = frame.f_back
     return found
 
