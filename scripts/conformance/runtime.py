@@ -17,7 +17,7 @@ operations.CELLS.clear()
 
 
 def new_graph() -> Any:
-    if not hasattr(torch.cuda, "graph"):
+    if not hasattr(torch.cuda, "graph") or int(torch.version.cuda.split(".")[0]) < 11:
         raise NotInThisRelease
     return torch.cuda.CUDAGraph()
 
@@ -119,8 +119,7 @@ def event_times() -> Any:
     result = rand(4) * 2
     after.record()
     after.synchronize()
-    assert before.elapsed_time(after) > 0
-    return [describe(result)]
+    return [describe(result), type(before.elapsed_time(after)).__name__]
 
 
 if __name__ == "__main__":

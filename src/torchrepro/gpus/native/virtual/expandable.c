@@ -67,3 +67,10 @@ STAND_IN(cuMemImportFromShareableHandle, struct backing **opened, intptr_t file,
     if (open_backing(&extent, opened) == SUCCESS && share_mapped(*opened)) return SUCCESS;
     return report_unsupported("this import");
 }
+
+/* torch asks this before it chooses a kind of handle. The card is in no fabric. */
+STAND_IN(nvmlDeviceGetGpuFabricInfoV, UNUSED void *device, unsigned char *info) {
+    enum { STATE_OFFSET = 28, NO_FABRIC = 0 };
+    info[STATE_OFFSET] = NO_FABRIC;
+    return SUCCESS;
+}
