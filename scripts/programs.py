@@ -99,10 +99,11 @@ def compared(name: str, card: dict[str, Any], **options: Any) -> dict[str, str]:
     real = card["answers"][name]
     bug = {} if real.startswith("RESULT") else {"match": re.escape(real.partition(": ")[2])}
     result = probe(PROGRAMS[name], gpu="virtual", **bug, **options)
-    if result.verdict == "inconclusive":
-        return {"outcome": "inconclusive", "words": result.reason}
     error = result.exception
     virtual = answer(result.stdout, f"{error.type}: {error.message}" if error else "")
+    if result.verdict == "inconclusive":
+        outcome = "inconclusive" + ", with the card's answer" * agree(real, virtual)
+        return {"outcome": outcome, "words": result.reason}
     return {"outcome": "agrees" if agree(real, virtual) else "differs", "words": virtual}
 
 
@@ -112,10 +113,9 @@ def page(card: dict[str, Any], results: dict[str, dict[str, str]]) -> str:
         cells = [(code(name), _purpose(name), results[name]["outcome"]) for name in names]
         return table(("Script", "What it does", "Outcome"), cells)
 
-    counts = Counter(each["outcome"] for each in results.values())
+    counts = Counter(each["outcome"].partition(",")[0] for each in results.values())
     others = "".join(
-        f"- {code(name)}: the card gave {code(card['answers'][name])}, and the virtual GPU "
-        f"{code(each['words'])}\n"
+        f"- {code(name)}: {code(each['words'])}\n"
         for name, each in results.items()
         if each["outcome"] != "agrees"
     )

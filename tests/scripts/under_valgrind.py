@@ -21,6 +21,11 @@ LOADER = "{\nloader\nMemcheck:Addr8\nfun:strncmp\nfun:is_dst\n}\n"
 
 pathlib.Path("work.py").write_text(WORK)
 pathlib.Path("loader.supp").write_text(LOADER)
-flags = ["--error-exitcode=9", "--undef-value-errors=no", "--leak-check=no", "--read-inline-info=no"]
+flags = [
+    "--error-exitcode=9",
+    "--undef-value-errors=no",
+    "--leak-check=no",
+    "--read-inline-info=no",
+]
 command = ["valgrind", "-q", *flags, "--suppressions=loader.supp", sys.executable, "work.py"]
 sys.exit(subprocess.call(command))

@@ -154,6 +154,9 @@ def _container(failure: _Failure) -> Iterator[SetupProblem]:
     if any(os.strerror(number) in failure.text for number in (errno.EROFS, errno.EACCES)):
         advice = "A probe can write only to its own folder and to /tmp. Change the path."
         yield SetupProblem(advice, is_ours=contained)
+    if contained and "pidfd_getfd: " in failure.words:  # which real containers refuse too
+        advice = "A container's processes cannot share expandable segments. Use --runner local."
+        yield SetupProblem(advice, is_ours=False)
     if os.strerror(errno.ENOSPC) in failure.text or "can't start new thread" in failure.words:
         advice = "The probe ran out of room for files or threads. TORCHREPRO_MEMORY sizes its /tmp."
         yield SetupProblem(advice, is_ours=True)

@@ -6,7 +6,9 @@
 
 STAND_IN(cuFuncGetAttribute, int *value, int attribute) {
     /* In the order of CUfunction_attribute. A kernel uses few registers, and spills none. */
-    const int answers[] = {1024, 0, 0, 0, 32, compute_capability(), compute_capability()};
+    const int answers[] = {
+        1024, 0, 0, 0, 32, compute_capability(), compute_capability(), 0, 48 << 10,
+    };
     if (attribute >= 0 && (size_t)attribute < COUNT_OF(answers)) {
         *value = answers[attribute];
         return SUCCESS;

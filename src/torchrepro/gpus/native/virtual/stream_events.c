@@ -11,6 +11,7 @@ enum { NO_TIMING = 2, INTERPROCESS = 4, EXTERNAL = 1 };
 struct event {
     unsigned flags;
     bool is_recorded;
+    _Atomic int64_t time;
     struct point *point; /* if it was last recorded into a capture */
     struct event *next_unused;
 };
@@ -59,14 +60,23 @@ STAND_IN(cudaEventDestroy, struct event *event) {
     return SUCCESS;
 }
 
+static int stamp(const void *data) {
+    struct event *event = *(struct event *const *)data;
+    if (!(event->flags & NO_TIMING)) event->time = tick_the_clock();
+    return SUCCESS;
+}
+
 /* An external record or wait is a node of the graph, and ties no streams together. */
 STAND_IN(cudaEventRecordWithFlags, struct event *event, void *stream, unsigned flags) {
     if (!event) return fail(INVALID_HANDLE);
     struct point point;
     point.capture = 0;
     int status = SUCCESS;
-    if (flags & EXTERNAL) status = note_work(stream, &(struct graph *){NULL});
-    else if (is_any_capture_open()) status = point_of(stream, &point);
+    if (flags & EXTERNAL || !is_captured(stream)) {
+        status = run_on(stream, stamp, &event, sizeof event);
+    } else {
+        status = point_of(stream, &point);
+    }
     if (status == SUCCESS) set_point(event, point.capture ? &point : NULL);
     return fail(status);
 }
@@ -107,7 +117,7 @@ STAND_IN(cudaEventElapsedTime, float *milliseconds, const struct event *start,
         }
         if (point.capture) return fail(status_of(&point));
     }
-    *milliseconds = make_up_a_time(__builtin_return_address(0));
+    *milliseconds = milliseconds_between(start->time, stop->time, __builtin_return_address(0));
     return SUCCESS;
 }
 ALSO_STANDS_IN_FOR(cudaEventElapsedTime_v2, cudaEventElapsedTime);

@@ -1,4 +1,4 @@
-/* The time between two events. No kernel ran, so it is made up, and the log says who got it. */
+/* The clock of CUDA's events. No kernel ran, so it is made up, and the log says who read it. */
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 
 #include "virtual.h"
 
-static const float MILLISECONDS = 100; /* benchmarks divide by it, and repeat a slow kernel least */
+enum { TICK = 100000 }; /* microseconds. Benchmarks repeat a slow kernel least. */
 
 /* torch 1.9 has this logger in the same library as the script's own events. */
 static const char *of_ddps_logger(const char *symbol) {
@@ -34,19 +34,24 @@ static bool is_for_a_tuner(void) {
     return false;
 }
 
-/* A control varies the times, to learn what depends on them. */
-static float variation(void) {
-    static atomic_uint readings;
+/* A control varies the ticks, to learn what depends on them. */
+static int64_t variation(void) {
+    static atomic_uint ticks;
     const char *seed = getenv("TORCHREPRO_GPU_VARY_TIMES");
     if (!seed) return 0;
-    uint64_t mixed = (hash_of(seed) + ++readings) * 0x9e3779b97f4a7c15u;
-    return MILLISECONDS * (1 + (float)(mixed >> 44) / (1 << 17));
+    uint64_t mixed = (hash_of(seed) + ++ticks) * 0x9e3779b97f4a7c15u;
+    return TICK + (int64_t)(mixed >> 44);
 }
 
-float make_up_a_time(void *caller) {
-    if (is_for_a_log(caller) || is_for_a_tuner()) return MILLISECONDS;
+int64_t tick_the_clock(void) {
+    static _Atomic int64_t now;
+    return now += TICK + variation();
+}
+
+float milliseconds_between(int64_t start, int64_t stop, void *caller) {
+    if (is_for_a_log(caller) || is_for_a_tuner()) return TICK / 1000; /* so that the first wins */
     char place[160];
     scripts_place(place, sizeof place);
     report("timed", place);
-    return MILLISECONDS + variation();
+    return (float)(stop - start) / 1000;
 }

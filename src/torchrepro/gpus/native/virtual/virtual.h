@@ -86,7 +86,8 @@ bool is_replaying(void);
 EXPORTED bool torchrepro_can_reach(const void *address, size_t size); /* always, outside a replay */
 
 /* times.c */
-float make_up_a_time(void *caller);
+int64_t tick_the_clock(void);
+float milliseconds_between(int64_t start, int64_t stop, void *caller);
 
 /* callers.c: a labeller says what a symbol stands for, or NULL. Its answers are remembered. */
 typedef const char *labeller(const char *symbol);
