@@ -127,7 +127,8 @@ def page(card: dict[str, Any], results: dict[str, dict[str, str]]) -> str:
 
 `python scripts/programs.py compare` writes this page. Of {len(results)} scripts, {agreeing} agree
 with the card, {undecided} are inconclusive and {differing} differ. A model wrote them without
-reading torchrepro, before any of them was run. They are in `scripts/conformance/programs` and
+reading torchrepro, before any of them was run, but the faults that they showed have been mended, so
+this is no score on unseen programs. They are in `scripts/conformance/programs` and
 `scripts/conformance/graph_mistakes`.
 
 The card's answers are in `tests/fixtures/card_programs.json`. They were recorded on {card["date"]}

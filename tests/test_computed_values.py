@@ -168,7 +168,7 @@ def test_a_tensor_too_large_for_the_host_is_unknown_and_takes_no_memory(cli):
     text = "ballast = torch.ones(3 << 30, device='cuda')\nprint(ballast[:2].sum().item())"
     result = on_a_gpu(cli, text)
     assert result["verdict"] == "inconclusive"
-    assert "over 1 GiB" in result["reason"]
+    assert "no room for it; raise TORCHREPRO_MEMORY" in result["reason"]
     assert cli.observation()["resources"]["peak_memory"] < 2 << 30
 
 

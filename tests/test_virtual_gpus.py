@@ -39,7 +39,7 @@ def test_every_conformance_cell_passes(cli, torch):
 
     cells = {name: cell for name, cell in result["facts"].items() if isinstance(cell, dict)}
     published = json.loads((ROOT / "scripts/conformance/results.json").read_text())[torch]["cells"]
-    assert cells.keys() == published.keys() - {"compile_cpu", "compile_cuda", "triton_kernel"}
+    assert [*cells] == [*published][: [*published].index("graph_training")]
     assert {name: cell for name, cell in cells.items() if cell["status"] == "fail"} == {}
 
 

@@ -6,7 +6,7 @@ import torch
 
 from torchrepro_compute.recipes import recipe
 
-_PIECE = 1 << 24  # elements
+_LARGE, _PIECE = 1 << 24, 1 << 20  # elements
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
 
 
@@ -15,7 +15,7 @@ def total(
     self: Any, dim: Optional[List[int]], keepdim: bool, dtype: Any, kernel: Callable[..., Any]
 ) -> Any:
     """In pieces, since a host has less memory than a card. Their order cannot change the sum."""
-    if self.numel() <= _PIECE or self.dtype not in _NARROW or dtype not in (None, torch.int64):
+    if self.numel() <= _LARGE or self.dtype not in _NARROW or dtype not in (None, torch.int64):
         return kernel()
     summed = [each % self.dim() for each in dim or range(self.dim())]
     longest = max(range(self.dim()), key=self.size)
