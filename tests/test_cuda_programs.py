@@ -93,10 +93,26 @@ shared.cpu()
     assert run_text(cli, text, torch="1.4.0")["doubt"] == "unknown_value"
 
 
+def test_a_replay_keeps_its_types_and_an_op_leaves_the_gaps_in_its_view_alone(cli):
+    text = """
+from torchrepro_compute.tensors import Snapshot
+whole, graph = torch.tensor([1000, 0, 1001]).cuda(), torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    thirds = whole / 3
+torch.set_default_dtype(torch.bfloat16)
+graph.replay()
+saved = Snapshot(whole[::2])  # another process's write cannot be timed to fall within an op
+whole.fill_(7)
+saved.restore()
+print(round(thirds[0].item(), 1), whole.tolist())
+"""
+    assert run_text(cli, text)["stdout"] == "333.3 [1000, 7, 1001]\n"
+
+
 def test_a_time_voids_only_what_rests_on_it(cli):
     text = TIMED + "assert total.item() == 9, 'wrong sum'"
     assert run_text(cli, text, "--match=wrong sum", torch="1.12.0")["verdict"] == "reproduced"
-    printed = run_text(cli, text, "--match=took 100.0", torch="1.12.0")
+    printed = run_text(cli, text, "--match=100.0", torch="1.12.0")
     assert "other made-up times" in printed["reason"]
     checked = run_text(cli, TIMED + "assert start.elapsed_time(end) < 5", torch="1.4.0")
     assert "script.py:6 depends on a time" in checked["reason"]

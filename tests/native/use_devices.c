@@ -89,6 +89,8 @@ static void share_with_a_child(void) {
         strcpy(opened, "shared");
         skip_kernel(NULL);
         CALL(cudaIpcCloseMemHandle, (void *), opened);
+        CALL(cudaIpcOpenMemHandle, (char **, struct ipc_handle), &opened, handle);
+        assert(!is_known(opened, 8));
         _exit(0);
     }
     assert(wait(&status) > 0 && status == 0);

@@ -1,5 +1,6 @@
 """Establishing a bug on one stack, with nothing to compare it to."""
 
+import re
 from dataclasses import replace
 
 from torchrepro.diagnosis.diagnosis import Diagnosis
@@ -18,11 +19,14 @@ from torchrepro.verdicts.setup_failures import setup_problem
 from torchrepro.verdicts.signatures import Signature, derive, own_lines
 from torchrepro.verdicts.symptoms.error import ErrorSymptom
 
+_ABOUT_MEMORY = re.compile(r"memory|allocat|reserved|capacity|[GM]iB|\bOOM", re.IGNORECASE)
+
 
 def by_running(prober: Prober, case: Case) -> Diagnosis:
     """A virtual GPU whose size nobody chose gives way to a larger one, if it was too small."""
     found = _by_every_attempt(prober, case)
-    is_open = found.verdict == "inconclusive" and not case.settings.gpu_memory
+    is_about_memory = any(map(_ABOUT_MEMORY.search, case.request.signature.patterns))
+    is_open = found.verdict == "inconclusive" and not (case.settings.gpu_memory or is_about_memory)
     if not (is_open and found.record and (larger := case.request.on_larger_gpus(found.record))):
         return found
     small, large = (f"{each.gpus.memory >> 30} GiB" for each in (case.request, larger))

@@ -26,6 +26,8 @@ def _value_check(seen: Observation, sources: dict[str, bytes]) -> Iterator[Layer
 def _time_uses(seen: Observation, sources: dict[str, bytes]) -> Iterator[LayerEvent]:
     places = (each.removeprefix("./").rpartition(":") for each in details(seen, "timed"))
     read_at = [(file, int(line)) for file, _, line in places if line.isdecimal()]
+    if "" in details(seen, "timed"):  # in a thread or a process with none of the script's code
+        yield LayerEvent(kind="paced", detail="a library's work")
     for use in uses_of_times(sources, read_at) if read_at else ():
         place = f"{use.file}:{use.line}"
         if use.words is None:

@@ -6,15 +6,20 @@ That finds too much, which only withholds a verdict.
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from torchrepro.source.syntax import called, parsed, text_of
 
 _READS_A_TIME = re.compile(r"elapsed|bench|time")
-_JUDGES = re.compile(r"assert\w*|_?exit|fail|fact")
-_SAYS = re.compile(r"print|pprint|write|log|debug|info|warn|warning|error")
+_SAYS = re.compile(r"p?print|write\w*|log|debug|info|warn(ing)?|error|plot|bar|tabulate")
 _KEEPS = re.compile(r"append|extend|insert|add|update|put|setdefault")
+# These turn a time into another figure or a text, and do nothing else with it.
+_COMPUTES = re.compile(
+    r"float|int|round|abs|min|max|sum|sorted|reversed|f?mean|average|median|std(ev)?|var|sqrt"
+    r"|percentile|quantile|arg(min|max|sort)|(as)?array|tensor|DataFrame|list|tuple|dict|zip"
+    r"|enumerate|len|type|isinstance|get|format|str|repr|join|dumps"
+)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -22,24 +27,32 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 class TimeUse:
     file: str
     line: int
-    words: tuple[str, ...] | None  # the texts that the time chooses among; None if it decides more
+    words: tuple[str, ...] | None  # the texts that may be printed by it; None if it decides more
 
 
 def uses_of_times(
     sources: Mapping[str, bytes], read_at: Collection[tuple[str, int]]
 ) -> list[TimeUse]:
-    """Every use but computing with it and printing it."""
+    """Each place where it decides what runs or passes; or else the words that depend on it."""
     trees = {name: tree for name, source in sources.items() if (tree := parsed(source))}
-    unread = [TimeUse(file, line, None) for file, line in read_at if file not in trees]
-    calls = [call for file, line in read_at if file in trees for call in _calls(trees[file], line)]
-    flow = _Flow([node for tree in trees.values() for node in ast.walk(tree)], calls)
-    found = (
-        TimeUse(file, getattr(node, "lineno", 1), _words_chosen_by(node))
-        for file, tree in trees.items()
-        for node in ast.walk(tree)
-        if any(map(flow.holds_a_time, _decided_by(node)))
+    if unread := [TimeUse(file, line, None) for file, line in read_at if file not in trees]:
+        return unread
+    calls = [call for file, line in read_at for call in _calls(trees[file], line)]
+    nodes = [(file, node) for file, tree in trees.items() for node in ast.walk(tree)]
+    flow = _Flow([node for _, node in nodes], calls)
+
+    def places(is_one: Callable[[ast.AST, _Flow], bool]) -> list[tuple[str, int]]:
+        return [(file, getattr(node, "lineno", 1)) for file, node in nodes if is_one(node, flow)]
+
+    if deciding := places(_decides):
+        return [TimeUse(file, line, None) for file, line in deciding]
+    if choosing := places(_chooses):  # and any of the script's texts may be what is chosen
+        texts = (text for tree in trees.values() for text in _texts_open_to(tree, flow))
+        return [TimeUse(*choosing[0], tuple(dict.fromkeys(texts)))]
+    printing = (
+        (file, node) for file, node in nodes if _is_a_print(node) and flow.holds_a_time(node)
     )
-    return [*unread, *found]
+    return [TimeUse(file, getattr(node, "lineno", 1), _texts_in(node)) for file, node in printing]
 
 
 def _calls(tree: ast.Module, line: int) -> list[ast.Call]:
@@ -49,37 +62,59 @@ def _calls(tree: ast.Module, line: int) -> list[ast.Call]:
     return [each for each in there if _READS_A_TIME.search(called(each))] or there
 
 
-def _decided_by(node: ast.AST) -> list[ast.expr]:
+def _decides(node: ast.AST, flow: "_Flow") -> bool:
     match node:
-        case ast.If(test=test) | ast.IfExp(test=test) | ast.While(test=test):
-            return [test]
-        case ast.Assert(test=test) | ast.Match(subject=test):
-            return [test]
-        case ast.Call(args=[first, *_] as args) if text_of(first).startswith("FACT"):
-            return args
-        case ast.Call(args=args, keywords=keywords) if _JUDGES.fullmatch(called(node)):
-            return [*args, *(each.value for each in keywords)]
-    return []
+        case ast.While(test=test) | ast.Assert(test=test) | ast.Match(subject=test):
+            return flow.holds_a_time(test)
+        case ast.If() | ast.IfExp() | ast.BoolOp():
+            tests = node.values[:-1] if isinstance(node, ast.BoolOp) else [node.test]
+            branches = (each for each in ast.iter_child_nodes(node) if each is not tests[0])
+            parts = (part for each in branches for part in ast.walk(each))
+            return any(map(flow.holds_a_time, tests)) and not all(map(_does_no_work, parts))
+        case ast.Call(args=args, keywords=keywords):
+            is_a_fact = any(text_of(first).startswith("FACT") for first in args[:1])
+            is_harmless = _does_no_work(node) or flow.follows(node)
+            return (is_a_fact or not is_harmless) and any(
+                map(flow.holds_a_time, [*args, *keywords])
+            )
+    return False
 
 
-def _words_chosen_by(node: ast.AST) -> tuple[str, ...] | None:
-    """None unless its branches only print or name things."""
+def _chooses(node: ast.AST, flow: "_Flow") -> bool:
+    """It turns times into a truth, an order or a winner."""
     match node:
-        case ast.IfExp(body=body, orelse=other):
-            parts: list[ast.AST] = [*ast.walk(body), *ast.walk(other)]
-        case ast.If(body=statements, orelse=others):
-            parts = [part for each in [*statements, *others] for part in ast.walk(each)]
-        case _:
-            return None
-    return tuple(filter(None, map(text_of, parts))) if all(map(_only_words, parts)) else None
+        case ast.If(test=test) | ast.IfExp(test=test):
+            return flow.holds_a_time(test)
+        case ast.Call(keywords=keywords):
+            is_keyed = any(each.arg == "key" for each in keywords)
+            ranks = is_keyed or called(node).startswith(("arg", "sort", "index", "idx"))
+            return ranks and flow.holds_a_time(node)
+    return isinstance(node, ast.Compare) and flow.holds_a_time(node)
 
 
-def _only_words(node: ast.AST) -> bool:
+def _does_no_work(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        name = called(node)
-        return bool(_SAYS.fullmatch(name)) or name in ("format", "round", "abs", "str")
+        return _is_a_print(node) or bool(_COMPUTES.fullmatch(called(node)))
     is_plain = isinstance(node, ast.Expr | ast.If | ast.Pass | ast.Assign)
     return is_plain or not isinstance(node, ast.stmt)
+
+
+def _is_a_print(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and bool(_SAYS.fullmatch(called(node)))
+
+
+def _texts_in(node: ast.AST) -> tuple[str, ...]:
+    return tuple(filter(None, map(text_of, ast.walk(node))))
+
+
+def _texts_open_to(node: ast.AST, flow: "_Flow") -> Iterator[str]:
+    """All but those of the prints and checks that no time reaches."""
+    is_an_end = _is_a_print(node) or isinstance(node, ast.Assert | ast.Raise)
+    if text_of(node) or _chooses(node, flow) or (is_an_end and flow.holds_a_time(node)):
+        yield from _texts_in(node)
+    elif not is_an_end:
+        for part in ast.iter_child_nodes(node):
+            yield from _texts_open_to(part, flow)
 
 
 class _Flow:
@@ -98,6 +133,10 @@ class _Flow:
                 return False
         return any(map(self.holds_a_time, ast.iter_child_nodes(node)))
 
+    def follows(self, call: ast.Call) -> bool:
+        """Whether it knows where the call's arguments go."""
+        return bool(_KEEPS.fullmatch(called(call)) or self._named(called(call)))
+
     def _given_a_time(self, node: ast.AST) -> Iterator[str]:
         match node:
             case ast.Assign(targets=targets, value=value):
@@ -105,6 +144,8 @@ class _Flow:
                     yield from self._assigned(target, value)
             case ast.AugAssign() | ast.AnnAssign() | ast.NamedExpr() if node.value:
                 yield from self._assigned(node.target, node.value)
+            case ast.withitem(context_expr=value, optional_vars=ast.expr() as target):
+                yield from self._assigned(target, value)
             case ast.For() | ast.comprehension():
                 yield from self._assigned(node.target, node.iter)
                 if any(map(self.holds_a_time, getattr(node, "ifs", ()))):

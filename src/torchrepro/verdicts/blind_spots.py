@@ -119,10 +119,11 @@ def hidden_by_the_mode(record: Record, signature: Signature) -> Doubt | None:
 
 
 def worded_by_a_time(seen: Observation, signature: Signature) -> Doubt | None:
-    """A made-up time chose whether the script printed the bug's words."""
+    """The bug's words are the script's own, which a made-up time chose or follows."""
     for place, _, words in (each.partition("\n") for each in details(seen, "worded")):
         texts = (each.strip(" :=") for each in words.splitlines() if _WORD.search(each))
-        if signature.found_in(words) or any(t in e for t in texts for e in signature.patterns):
+        is_a_label = any(e.lstrip("^").startswith(t) for t in texts for e in signature.patterns)
+        if is_a_label or signature.found_in(words):
             return Doubt(DoubtKind.BLIND_SPOT, decided_by_a_time(place))
     return None
 

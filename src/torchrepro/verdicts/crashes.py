@@ -11,7 +11,7 @@ from torchrepro.verdicts.values import event
 # As we, torch's launchers and its data loader name the death of a process.
 _FATAL_SIGNAL = re.compile(
     r"\bSIG(SEGV|ABRT|BUS|FPE|ILL|TRAP)\b"
-    r"|killed by signal: (Segmentation|Aborted|Bus error|Floating|Illegal)"
+    r"|killed by signal: (Segmentation|Aborted|Bus error|Floating|Illegal)|terminated abruptly"
 )
 # What the C library says before it aborts.
 _DAMAGED_HEAP = re.compile(
@@ -24,11 +24,17 @@ _ELSEWHERE = "use a real card, or --gpus 0 if the bug needs no GPU"
 
 
 def ended_in_a_crash(seen: Observation) -> bool:
-    """Of the script or of a process that it started, with no error of Python's behind it."""
+    """Of a process that the script started; or its own, with no error of Python's behind it."""
+    if any(
+        _FATAL_SIGNAL.search(each.signal or "") and not each.exception for each in seen.children
+    ):
+        return True
+    if not seen.signal and _DAMAGED_HEAP.search(seen.output):
+        return True
     error = failures.failure(seen)
-    if error and error.type:
-        return bool(_FATAL_SIGNAL.search(error.message))
-    return bool(_FATAL_SIGNAL.search(failures.ending(seen)))
+    return bool(
+        _FATAL_SIGNAL.search(error.message if error and error.type else failures.ending(seen))
+    )
 
 
 def fault_of_the_layer(record: Record) -> str | None:

@@ -27,6 +27,8 @@ def uses(text, line=1, **others):
         "labtools.fact('time', round(ms))",
         "print('FACT', json.dumps({'time': ms}))",
         "late = [name for name in names if ms > 5]\nassert not late",
+        "ms < 5 or complain()",
+        "for _ in range(int(50 / ms)): step()",
     ],
 )
 def test_a_time_that_decides_what_runs_or_passes(rest):
@@ -43,12 +45,23 @@ def test_a_time_that_decides_what_runs_or_passes(rest):
     ],
 )
 def test_a_time_that_is_only_kept_or_printed(rest):
-    assert uses(READING + rest) == []
+    assert {word for each in uses(READING + rest) for word in each.words} <= {" ms", ".2f"}
 
 
-def test_a_time_that_only_chooses_words():
-    found = uses(READING + "if ms > 5: print('slow')\nprint('a' if ms < 1 else 'b')")
-    assert [(each.line, each.words) for each in found] == [(2, ("slow",)), (3, ("a", "b"))]
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "if ms > 5: print('slow')",
+        "print('slow' if ms > 5 else '')",
+        "print('slow', ms > 5)",
+        "print('slow', ms)",
+        "WORD = 'slow'\nif ms > 5: print(WORD)",
+        "times = {'slow': ms}\nprint(max(times, key=times.get))",
+    ],
+)
+def test_a_time_that_only_bears_on_words(rest):
+    found = uses(f"{READING}{rest}\nprint('sum', total)\nassert total, 'no sum'")
+    assert [each.words for each in found] == [("slow",)]
 
 
 @pytest.mark.parametrize(("checked", "count"), [("out", 0), ("ms", 1)])

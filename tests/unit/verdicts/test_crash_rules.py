@@ -3,7 +3,7 @@
 import pytest
 from records import failed, judged, raised, record
 
-from torchrepro.evidence.records import Crash, LayerEvent, NativeFrame
+from torchrepro.evidence.records import Child, Crash, LayerEvent, NativeFrame
 from torchrepro.verdicts.outcomes import Outcomes
 
 HOOKED = (LayerEvent(kind="hooked", detail="ops"), LayerEvent(kind="computed", detail="kernels"))
@@ -63,6 +63,12 @@ def test_a_crash_must_happen_at_the_same_line_without_the_hook(control, verdict)
 def test_so_must_a_workers():
     died = "RuntimeError: DataLoader worker (pid 7) is killed by signal: Segmentation fault."
     assert judged("killed by signal", failed(died, gpus=1, events=HOOKED)).wants
+
+
+def test_and_a_childs_whatever_its_parent_makes_of_it():
+    child = Child(command="worker", signal="SIGABRT")
+    run = failed("AssertionError: it failed", gpus=1, events=HOOKED, children=(child,))
+    assert judged("it failed", run).wants == (run, "no hook")
 
 
 @pytest.mark.parametrize(("events", "status"), [(HOOKED, "not run"), ((), "failed")])

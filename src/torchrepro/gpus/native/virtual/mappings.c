@@ -39,7 +39,8 @@ int map_backing(void *address, struct backing *backing, enum mapping_kind kind) 
         return report_unsupported("device memory that the host would not map");
     }
     backing->references++;
-    if (backing->is_opened) set_known(address, size, true); /* its notes say if it is not */
+    /* The doubter may be this process, which has forgotten since it last had the memory open. */
+    if (backing->is_opened) set_known(address, size, !backing->notes->doubter);
     struct mapping *added = allocate(sizeof *added);
     pthread_mutex_lock(&lock);
     *added = (struct mapping){address, (char *)address + size, backing, kind, ++changes, mappings};

@@ -13,10 +13,14 @@ static const char *of_ddps_logger(const char *symbol) {
     return strncmp(symbol, "_ZN4c10d6Logger", 15) == 0 ? "logger" : NULL;
 }
 
+static const char *of_the_profiler(const char *symbol) {
+    return strncmp(symbol, "_ZN", 3) == 0 && strstr(symbol, "8profiler") ? "profiler" : NULL;
+}
+
 static bool is_for_a_log(void *caller) {
     Dl_info info;
-    return (dladdr(caller, &info) && strstr(info.dli_fname, "libtorch_cuda")) ||
-           outermost_caller(of_ddps_logger);
+    bool is_torchs_own = dladdr(caller, &info) && strstr(info.dli_fname, "libtorch_cuda");
+    return is_torchs_own ? !outermost_caller(of_the_profiler) : outermost_caller(of_ddps_logger) != NULL;
 }
 
 /* These time candidates only to choose one, and a card may choose any. */

@@ -3,7 +3,8 @@
 As on a card, the graph holds addresses and numbers, and keeps no tensor alive.
 """
 
-from typing import Any, Dict, List, Optional, Sequence
+from contextlib import contextmanager
+from typing import Any, Dict, Iterator, List, Optional, Sequence
 
 import torch
 
@@ -33,6 +34,7 @@ class _Step:
         self._op, self._on_cpu = op, on_cpu
         self._seed = seeds.at_each_replay(op, values)
         self._spans = {(each.data_ptr(), tensors.extent(each)) for each in operands}
+        self._default_dtype = torch.get_default_dtype()
         self._prepared: Optional[Any] = None
         held: Dict[int, Any] = {}
         self._values, self._result = aside(
@@ -51,12 +53,26 @@ class _Step:
         (snapshots, why), self._prepared = self._prepared, None
         if why is None:
             redo = Redo(self._op, self._values, snapshots, self._on_cpu, layer.OWED, self._seed)
-            answer, why = settling.redone(redo, self._result, has_failed=False)
+            with _default_dtype(self._default_dtype):
+                answer, why = settling.redone(redo, self._result, has_failed=False)
             if why is None and answer is not self._result:
                 why = "it gives the host a number, which a replay cannot change"
         if why is not None:
             settling.leave_unknown(self._op, self._values, self._result)
             settling.report(self._op, why)
+
+
+@contextmanager
+def _default_dtype(dtype: Any) -> Iterator[None]:
+    """The CPU's kernel promotes integers anew, where the card's was chosen at the capture."""
+    current = torch.get_default_dtype()
+    if current != dtype:
+        torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        if current != dtype:
+            torch.set_default_dtype(current)
 
 
 def _held(value: Any, held: Dict[int, Any], is_read: bool) -> Any:

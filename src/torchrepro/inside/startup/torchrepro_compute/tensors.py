@@ -107,7 +107,16 @@ class Snapshot:
         self._tensor, self._address = tensor, tensor.data_ptr()
         size = extent(tensor) if self._address else 0
         self._bytes = (ctypes.c_char * size).from_address(self._address).raw if size else b""
+        self._layout = None if is_dense(tensor) else (tensor.shape, tensor.stride())
 
     def restore(self) -> None:
-        if self._bytes and self._tensor.data_ptr() == self._address:  # it may have been resized
+        """But for the gaps in a view, to which another thread or process may have written."""
+        if not self._bytes or self._tensor.data_ptr() != self._address:  # it may have been resized
+            return
+        if self._layout is None:
             ctypes.memmove(self._address, self._bytes, len(self._bytes))
+            return
+        count = len(self._bytes) // self._tensor.element_size()
+        saved_at = ctypes.cast(ctypes.c_char_p(self._bytes), ctypes.c_void_p).value or 0
+        own, saved = (from_memory(each, count, self._tensor) for each in (self._address, saved_at))
+        own.as_strided(*self._layout).copy_(saved.as_strided(*self._layout))
