@@ -53,7 +53,7 @@ static void capture_and_replay(int rank, float *memory) {
     CALL(cudaGraphInstantiate, (void **, void *), &executable, graph);
     CALL(cudaGraphDestroy, (void *), graph);
     *pinned = 1;
-    for (int launch = 0; launch < 2; launch++) CALL(cudaGraphLaunch, (void *, void *), executable, 0);
+    for (int i = 0; i < 2; i++) CALL(cudaGraphLaunch, (void *, void *), executable, NULL);
     assert(*pinned == THREADS * THREADS);
     CALL(cudaFreeHost, (void *), pinned);
     CALL(cudaGraphExecDestroy, (void *), executable);

@@ -208,18 +208,26 @@ STAND_IN(cudaStreamIsCapturing, void *stream, int *state) {
 }
 ALSO_STANDS_IN_FOR(cuStreamIsCapturing, cudaStreamIsCapturing);
 
-STAND_IN(cudaStreamGetCaptureInfo_v2, void *stream, int *state, uint64_t *number,
-         struct graph **graph, void **last_nodes) {
-    if (last_nodes && is_captured(stream)) return report_unsupported("the nodes of a capture");
+/* The last node is a token: any call that would look into it has no stand-in. */
+STAND_IN(cudaStreamGetCaptureInfo_v3, void *stream, int *state, uint64_t *number,
+         struct graph **graph, const void **last_nodes, const void **edges, size_t *count) {
+    static const uint64_t plain_edge, *const node = &plain_edge;
+    if (last_nodes) *last_nodes = &node;
+    if (edges) *edges = &plain_edge;
+    if (count) *count = is_captured(stream);
     return describe(stream, state, number, graph);
 }
-ALSO_STANDS_IN_FOR(cudaStreamGetCaptureInfo_v3, cudaStreamGetCaptureInfo_v2);
+
+STAND_IN(cudaStreamGetCaptureInfo_v2, void *stream, int *state, uint64_t *number,
+         struct graph **graph, const void **last_nodes, size_t *count) {
+    return cudaStreamGetCaptureInfo_v3(stream, state, number, graph, last_nodes, NULL, count);
+}
 
 /* Before CUDA 13 this name has three arguments. */
 STAND_IN(cudaStreamGetCaptureInfo, void *stream, int *state, uint64_t *number, struct graph **graph,
-         void **last_nodes) {
+         const void **last_nodes, const void **edges, size_t *count) {
     if (cuda_version < 1300) return describe(stream, state, number, NULL);
-    return cudaStreamGetCaptureInfo_v2(stream, state, number, graph, last_nodes);
+    return cudaStreamGetCaptureInfo_v3(stream, state, number, graph, last_nodes, edges, count);
 }
 
 STAND_IN(cudaDeviceSynchronize, void) {

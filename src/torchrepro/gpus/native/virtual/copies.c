@@ -47,7 +47,8 @@ static int copy_rows(const void *data) {
         return report_unsupported("a CUDA graph that copies to or from pageable memory");
     }
     for (size_t row = 0; row < copy->rows; row++) {
-        cudaMemcpy(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch, copy->size);
+        const char *from = copy->from + row * copy->from_pitch;
+        cudaMemcpy(copy->to + row * copy->to_pitch, from, copy->size);
     }
     return SUCCESS;
 }

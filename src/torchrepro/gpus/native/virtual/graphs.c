@@ -82,7 +82,9 @@ static void insert_step(struct graph *graph, uint64_t since, work *run, const vo
     step->number = ++steps_so_far;
     if (*link_to(graph)) {
         step->earlier = graph->last;
-        while (step->earlier && step->earlier->number > since) step->earlier = step->earlier->earlier;
+        while (step->earlier && step->earlier->number > since) {
+            step->earlier = step->earlier->earlier;
+        }
         struct step **from_earlier = step->earlier ? &step->earlier->later : &graph->first;
         step->later = *from_earlier;
         *(step->later ? &step->later->earlier : &graph->last) = *from_earlier = step;

@@ -187,9 +187,9 @@ static const struct rule rules[] = {
 static void *find_under_either_name(const char *name) {
     char plain[64];
     size_t length = strlen(name), ending = strlen("_ptsz");
-    if (length <= ending || strcmp(name + length - ending, "_ptsz") != 0) return find_stand_in(name);
-    snprintf(plain, sizeof plain, "%.*s", (int)(length - ending), name);
-    return find_stand_in(plain);
+    bool has_it = length > ending && strcmp(name + length - ending, "_ptsz") == 0;
+    if (has_it) snprintf(plain, sizeof plain, "%.*s", (int)(length - ending), name);
+    return find_stand_in(has_it ? plain : name);
 }
 
 void *function_for(const char *name) {

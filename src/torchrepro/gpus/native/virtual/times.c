@@ -20,7 +20,8 @@ static const char *of_the_profiler(const char *symbol) {
 static bool is_for_a_log(void *caller) {
     Dl_info info;
     bool is_torchs_own = dladdr(caller, &info) && strstr(info.dli_fname, "libtorch_cuda");
-    return is_torchs_own ? !outermost_caller(of_the_profiler) : outermost_caller(of_ddps_logger) != NULL;
+    if (is_torchs_own) return !outermost_caller(of_the_profiler);
+    return outermost_caller(of_ddps_logger);
 }
 
 /* These time candidates only to choose one, and a card may choose any. */
