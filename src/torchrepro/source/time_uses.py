@@ -8,10 +8,12 @@ import ast
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from torchrepro.source.syntax import called, parsed, text_of
 
 _READS_A_TIME = re.compile(r"elapsed|bench|time")
+_JUDGES = re.compile(r"assert\w*|_?exit|fail|fact")
 _SAYS = re.compile(r"p?print|write\w*|log|debug|info|warn(ing)?|error|plot|bar|tabulate")
 _KEEPS = re.compile(r"append|extend|insert|add|update|put|setdefault")
 # These turn a time into another figure or a text, and do nothing else with it.
@@ -72,12 +74,19 @@ def _decides(node: ast.AST, flow: "_Flow") -> bool:
             parts = (part for each in branches for part in ast.walk(each))
             return any(map(flow.holds_a_time, tests)) and not all(map(_does_no_work, parts))
         case ast.Call(args=args, keywords=keywords):
-            is_a_fact = any(text_of(first).startswith("FACT") for first in args[:1])
-            is_harmless = _does_no_work(node) or flow.follows(node)
-            return (is_a_fact or not is_harmless) and any(
-                map(flow.holds_a_time, [*args, *keywords])
-            )
+            if _JUDGES.fullmatch(called(node)) or any(text_of(e)[:4] == "FACT" for e in args[:1]):
+                return any(map(flow.holds_a_time, [*args, *keywords]))
+            # To run the winner is what a tuner does, and a card may choose any.
+            is_given_one = any(map(flow.without_winners.holds_a_time, [*args, *keywords]))
+            return is_given_one and not (_does_no_work(node) or flow.follows(node))
     return False
+
+
+def _names_a_winner(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    is_keyed = any(each.arg == "key" for each in node.keywords)
+    return is_keyed or called(node).startswith(("arg", "index", "idx"))
 
 
 def _chooses(node: ast.AST, flow: "_Flow") -> bool:
@@ -85,10 +94,8 @@ def _chooses(node: ast.AST, flow: "_Flow") -> bool:
     match node:
         case ast.If(test=test) | ast.IfExp(test=test):
             return flow.holds_a_time(test)
-        case ast.Call(keywords=keywords):
-            is_keyed = any(each.arg == "key" for each in keywords)
-            ranks = is_keyed or called(node).startswith(("arg", "sort", "index", "idx"))
-            return ranks and flow.holds_a_time(node)
+        case ast.Call():
+            return (_names_a_winner(node) or "sort" in called(node)) and flow.holds_a_time(node)
     return isinstance(node, ast.Compare) and flow.holds_a_time(node)
 
 
@@ -118,14 +125,23 @@ def _texts_open_to(node: ast.AST, flow: "_Flow") -> Iterator[str]:
 
 
 class _Flow:
-    def __init__(self, nodes: list[ast.AST], readings: list[ast.Call]) -> None:
-        self._readings = readings
+    def __init__(
+        self, nodes: list[ast.AST], readings: list[ast.Call], winners: bool = True
+    ) -> None:
+        """With `winners`, what times have chosen among candidates counts as a time."""
+        self._nodes, self._readings, self._winners = nodes, readings, winners
         self._functions = [node for node in nodes if isinstance(node, _Function)]
         self._names: set[str] = set()
         while found := {name for node in nodes for name in self._given_a_time(node)} - self._names:
             self._names |= found
 
+    @cached_property
+    def without_winners(self) -> "_Flow":
+        return _Flow(self._nodes, self._readings, winners=False)
+
     def holds_a_time(self, node: ast.AST) -> bool:
+        if _names_a_winner(node) and not self._winners:
+            return False
         if node in self._readings or _name_of(node) in self._names:
             return True
         match node:

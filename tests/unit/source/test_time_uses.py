@@ -28,6 +28,7 @@ def uses(text, line=1, **others):
         "print('FACT', json.dumps({'time': ms}))",
         "late = [name for name in names if ms > 5]\nassert not late",
         "ms < 5 or complain()",
+        "times = {'a': ms}\nself.assertEqual(min(times, key=times.get), 'a')",
         "for _ in range(int(50 / ms)): step()",
     ],
 )
@@ -57,6 +58,7 @@ def test_a_time_that_is_only_kept_or_printed(rest):
         "print('slow', ms)",
         "WORD = 'slow'\nif ms > 5: print(WORD)",
         "times = {'slow': ms}\nprint(max(times, key=times.get))",
+        "times = {'slow': ms}\nbest = min(times, key=times.get)\nmodel.to(best)",
     ],
 )
 def test_a_time_that_only_bears_on_words(rest):
