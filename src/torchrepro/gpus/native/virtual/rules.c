@@ -177,7 +177,8 @@ static const struct rule rules[] = {
     HANDLE("cudnnBackendCreateDescriptor", 1), ACCEPT("cudnnBackendDestroyDescriptor"),
     ACCEPT("cudnnBackendFinalize"), KERNEL("cudnnBackendExecute"),
 
-    SET_STREAM("cufftSetStream"), ACCEPT("cufftSet*"), ACCEPT("cufftDestroy"), KERNEL("cufftXtExec"),
+    SET_STREAM("cufftSetStream"), ACCEPT("cufftSet*"), ACCEPT("cufftDestroy"),
+    KERNEL("cufftXtExec"),
 
     CUT_SHORT("cublas*"), CUT_SHORT("cudnn*"), CUT_SHORT("cufft*"), CUT_SHORT("cusolver*"),
     CUT_SHORT("cusparse*"),
