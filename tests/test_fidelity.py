@@ -7,6 +7,7 @@ import runpy
 import pytest
 from conftest import ROOT
 
+from torchrepro.files import locked
 from torchrepro.stacks.catalogue import find_release
 
 pytestmark = pytest.mark.torch_2
@@ -15,8 +16,14 @@ CARD = json.loads(fidelity["FIXTURE"].read_bytes())
 
 
 @pytest.fixture(scope="module")
-def virtual():
-    return fidelity["measure"](find_release(CARD["versions"]["torch"]), "virtual")
+def virtual(tmp_path_factory, testrun_uid):
+    """Measured once, however many workers share these tests."""
+    kept = tmp_path_factory.getbasetemp().parent / f"fidelity-{testrun_uid}.json"
+    with locked(kept):
+        if not kept.read_text():
+            measured = fidelity["measure"](find_release(CARD["versions"]["torch"]), "virtual")
+            kept.write_text(json.dumps(measured))
+        return json.loads(kept.read_text())
 
 
 @pytest.mark.parametrize("name", CARD["seen"])

@@ -86,6 +86,21 @@ def test_a_report_is_answered_in_one_comment_and_then_from_its_evidence(cli):
     assert cli.json(*words)["script"] == found["script"]
     assert (cli.folder / "reports/runs/report.evidence.jsonl").read_text() == evidence
 
+    # The other commands take a report too, and have most of their probes from the triage.
+    report = "report.md"
+    assert cli.json("run", report, "--torch=1.12.1")["verdict"] == "absent"
+    found = cli.json("bisect", report, "--from=1.12.0", "--to=1.12.1")
+    assert found["fixed"] == edge("1.12.0", "1.12.1")
+    assert cli.json("explain", report, "--bad=1.12.0", "--good=1.12.1")["confirmed"]
+
+
+def test_run_leaves_a_report_as_it_was_and_new_makes_it_a_lab(cli):
+    report = cli.write("report.md", RESUMING)
+    assert cli.json("run", report, "--out=.")["verdict"] == "reproduced"
+    assert (cli.folder / report).read_text().startswith("\nSince we moved")
+    assert cli("new", "resume", "--from", report).returncode == 0
+    assert cli.json("run", "resume")["verdict"] == "reproduced"
+
 
 def test_a_step_that_runs_out_of_time_is_named(cli):
     flags = ["--from=1.12.0", "--to=1.12.1", "--minutes=0.01"]
@@ -107,18 +122,6 @@ def test_several_reports_give_a_table_and_a_bad_one_costs_the_others_nothing(cli
     ]
     assert (found["exit"], len({each.get("report") for each in found["reports"]})) == (2, 3)
     assert (cli.folder / found["report"]).read_text().count("| reproduced | 1.1.0 |") == 2
-
-
-def test_run_bisect_explain_and_new_take_a_report(cli):
-    report = cli.write("report.md", RESUMING)
-    assert cli.json("run", report, "--out=.")["verdict"] == "reproduced"
-    assert (cli.folder / report).read_text().startswith("\nSince we moved")
-    assert cli.json("run", report, "--out=.", "--torch=1.12.1")["verdict"] == "absent"
-    found = cli.json("bisect", report, "--out=.", "--from=1.12.0", "--to=1.12.1")
-    assert found["fixed"] == edge("1.12.0", "1.12.1")
-    assert cli.json("explain", report, "--out=.", "--bad=1.12.0", "--good=1.12.1")["confirmed"]
-    assert cli("new", "resume", "--from", report).returncode == 0
-    assert cli.json("run", "resume")["verdict"] == "reproduced"
 
 
 @pytest.mark.parametrize("command", ["triage", "run", "shrink"])

@@ -29,10 +29,10 @@ def on_release(cli, torch, text, count):
     [
         "1.4.0",  # static cuDNN, cuBLAS and NCCL, exported
         "1.12.0",  # all local, and a static runtime that is called during import
-        "2.11.0",  # shared libraries from NVIDIA's own wheels
     ],
 )
 def test_every_conformance_cell_passes(cli, torch):
+    """test_fidelity.py runs them on 2.11.0, with shared libraries from NVIDIA's own wheels."""
     result = cli.json(
         "run", CONFORMANCE, f"--torch={torch}", "--gpus=2", "--gpu=virtual", "--runner=local"
     )

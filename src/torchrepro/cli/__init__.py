@@ -1,5 +1,6 @@
 """The command line: parsing and printing only."""
 
+import gc
 import signal
 import sys
 
@@ -8,6 +9,7 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 def main() -> None:
     """It imports the rest only once an interrupt can be told from a failure."""
+    gc.set_threshold(50_000)  # most of a short command is imports, which make no garbage
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
