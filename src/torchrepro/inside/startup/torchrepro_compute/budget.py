@@ -12,6 +12,7 @@ NO_TIME = "computing had taken half of the time limit; raise --timeout"
 _NO_ROOM = "the memory limit has no room for it; raise TORCHREPRO_MEMORY"
 _SMALL = 16 << 20  # bytes; the memory in use is not looked at for less
 _MOST_COPIES = 32  # that a kernel is taken to make of its operands, by size
+_USUAL_COPIES = 2
 _KEPT_FREE = 1 / 8  # of the limit, for the script's own work
 _PAGE = os.sysconf("SC_PAGESIZE")
 _CGROUP_COUNTERS = ("/sys/fs/cgroup/memory.stat", "/sys/fs/cgroup/memory/memory.stat")
@@ -19,6 +20,7 @@ _FAILED_TO_ALLOCATE = ("allocate memory", "not enough memory", "bad_alloc")
 
 _seconds = float(os.environ.get("TORCHREPRO_COMPUTE_SECONDS", "inf"))
 _limit = float(os.environ.get("TORCHREPRO_COMPUTE_MEMORY", "inf"))
+_plenty = 0.0  # the room when last looked at, less what the ops since may have taken
 _mincore = ctypes.CDLL(None).mincore
 _mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p]
 
@@ -36,12 +38,15 @@ def allowance(operands: Sequence[Any], copied: Sequence[Any] = ()) -> Optional[f
 
     Device memory takes up the host's only once it is touched.
     """
+    global _plenty
     if seconds_left() < 0:
         raise Exceeded(NO_TIME)
     size = sum(max(each.numel(), tensors.span(each)) * each.element_size() for each in operands)
     if size <= _SMALL:
         return None
-    room = _room()
+    if _plenty <= size * _MOST_COPIES:
+        _plenty = _room()
+    room, _plenty = _plenty, _plenty - size * _USUAL_COPIES
     if room > size * _MOST_COPIES:
         return None
     spans = {(each.data_ptr(), tensors.extent(each)) for each in operands}
