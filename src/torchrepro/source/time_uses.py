@@ -130,7 +130,9 @@ class _Flow:
     ) -> None:
         """With `winners`, what times have chosen among candidates counts as a time."""
         self._nodes, self._readings, self._winners = nodes, readings, winners
-        self._functions = [node for node in nodes if isinstance(node, _Function)]
+        self._functions: dict[str, list[_Function]] = {}
+        for function in (node for node in nodes if isinstance(node, _Function)):
+            self._functions.setdefault(function.name, []).append(function)
         self._names: set[str] = set()
         while found := {name for node in nodes for name in self._given_a_time(node)} - self._names:
             self._names |= found
@@ -200,8 +202,7 @@ class _Flow:
 
     def _named(self, name: str) -> list[_Function]:
         """A class's name stands for every `__init__`, since only the name is known."""
-        wanted = "__init__" if name[:1].isupper() else name
-        return [each for each in self._functions if each.name == wanted]
+        return self._functions.get("__init__" if name[:1].isupper() else name, [])
 
 
 def _results_of(function: _Function) -> list[ast.expr]:
