@@ -188,7 +188,8 @@ def collect(
         has_hung = raised_at is not None and clock.seconds - raised_at >= _SECONDS_AFTER_AN_ERROR
         if has_hung or (stalls and stalls.has_stalled()):
             break
-        if os.path.exists(reports["wants"]):  # it will be run again, with more of its stack
+        # It will be run again with more of its stack, once it has said which part.
+        if os.path.exists(reports["wants"]) and os.path.getsize(reports["wants"]):
             break
     if stalls and script.poll() is None and not caller_gone.is_set():
         stalls.take_last_look()
