@@ -170,10 +170,7 @@ def hidden_hang(record: Record) -> Doubt | None:
 
 def stuck_in_a_collective(seen: Observation) -> Doubt | None:
     """The layer's collectives block the host, and NCCL's do not."""
-    waiting, received = (
-        {each.detail for each in seen.events if each.kind == kind}
-        for kind in ("waiting", "received")
-    )
+    waiting, received = ({*details(seen, kind)} for kind in ("waiting", "received"))
     sentence = (
         "a rank waits in a collective, which blocks in this GPU mode where NCCL would let it go "
         "on; use real cards"

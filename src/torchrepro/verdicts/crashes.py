@@ -66,7 +66,7 @@ def still_needed(
     """The control to run, or why the crash proves nothing. None if it happens without the hook."""
     if control is None:
         return "no hook"
-    if shows(control) and _own_place(control) == _own_place(record):
+    if shows(control) and own_place(control.observation) == own_place(record.observation):
         return None
     return Doubt(
         DoubtKind.GPU_LAYER,
@@ -75,7 +75,7 @@ def still_needed(
     )
 
 
-def _own_place(record: Record) -> tuple[str, int] | None:
-    crash = record.observation.crash
-    frames = tracebacks.frames(crash.python if crash else "")
-    return next(((each.file, each.line) for each in frames if each.is_own), None)
+def own_place(seen: Observation) -> str | None:
+    """The innermost of the script's own lines at its crash, as file.py:12."""
+    frames = tracebacks.frames(seen.crash.python if seen.crash else "")
+    return next((f"{each.file}:{each.line}" for each in frames if each.is_own), None)

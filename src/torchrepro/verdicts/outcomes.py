@@ -115,10 +115,8 @@ class Outcomes:
 
     def _died(self) -> Outcome:
         seen = self.record.observation
-        own = [e for e in tracebacks.frames(seen.crash.python if seen.crash else "") if e.is_own]
         words = failures.death(seen) if self.is_a_suite else failures.ending(seen)
-        line = f"{own[0].file}:{own[0].line}" if own else None
-        return self._hooks_crash or Outcome("failed", words, line=line)
+        return self._hooks_crash or Outcome("failed", words, line=crashes.own_place(seen))
 
     @cached_property
     def _hooks_crash(self) -> Outcome | None:
