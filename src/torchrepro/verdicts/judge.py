@@ -149,7 +149,8 @@ class _Hearing:
             return None
         if reading.is_a_crash and crashes.may_be_the_hooks(seen):
             control = self._controls_of(record).get("no hook")
-            return crashes.still_needed(record, control, self._shows_without_values)
+            if needed := crashes.still_needed(record, control, self._shows_without_values):
+                return needed
         depends = event(seen, "computed") if seen.stall else read_values_or_times(seen)
         if premises.ignore_values or not (reading.may_rest_on_values and depends):
             return None

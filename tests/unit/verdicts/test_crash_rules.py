@@ -71,6 +71,14 @@ def test_and_a_childs_whatever_its_parent_makes_of_it():
     assert judged("it failed", run).wants == (run, "no hook")
 
 
+def test_a_failed_check_beside_a_crash_still_needs_its_own_control():
+    seen = {"gpus": 1, "children": (Child(command="worker", signal="SIGABRT"),)}
+    read = LayerEvent(kind="read", detail="values")
+    run = failed("AssertionError: it failed", events=(*HOOKED, read), **seen)
+    control = without_the_hook(failed("AssertionError: it failed", **seen))
+    assert judged("it failed", run, known=[control]).wants == (run, "other kernels")
+
+
 @pytest.mark.parametrize(("events", "status"), [(HOOKED, "not run"), ((), "failed")])
 def test_a_table_runs_no_control(events, status):
     assert Outcomes(crashed(events=events), is_a_suite=False).of("x.py").status == status
